@@ -1,0 +1,116 @@
+"""What an algorithm is: its settings, how it acts and how it learns."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, TypeAlias
+
+import torch
+from pydantic import BaseModel, ConfigDict, Field
+from torch import Tensor, nn
+
+from algos.contracts import EnvSpec, Observation, Rollout, Shapes, TimeStep
+from algos.parts.backbones import Backbone
+
+Metrics: TypeAlias = dict[str, Tensor]  # scalars by TensorBoard tag
+
+Fraction = Annotated[float, Field(ge=0, le=1)]
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Count = Annotated[int, Field(ge=1)]
+Size = Annotated[int, Field(ge=0)]
+
+
+class Settings(BaseModel):
+    """Subclass with typed fields and defaults. A string under a field is its help text."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+    cycle: Count = 8
+    """Decisions in each env between calls of `learn`."""
+    gamma: Fraction = 0.97
+    """Discount for each decision."""
+    learning_rate: Positive = 1e-3
+    final_learning_rate: Fraction = 0.0
+    """The share of `learning_rate` left at the end of a linear decay."""
+    warm_up: Fraction = 0.01
+    """The share of training over which the learning rate rises from zero."""
+    max_gradient_norm: Positive = 1.0
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What the run gives an algorithm."""
+
+    spec: EnvSpec
+    progress: Tensor  # a scalar that the loop raises from 0 to 1, in place; build schedules on it
+    encoder: Callable[[Shapes], nn.Module]
+    bfloat16: bool = False
+    normalise: bool = False
+
+    def backbone(self, *keys: str) -> Backbone:
+        """A new copy of the run's backbone, on these parts of the observation or on all."""
+        if missing := [key for key in keys if key not in self.spec.shapes]:
+            raise ValueError(
+                f"this algorithm needs the observation {missing[0]!r}, "
+                f"and the env gives {', '.join(self.spec.shapes)}"
+            )
+        shapes = {key: self.spec.shapes[key] for key in keys or self.spec.shapes}
+        return Backbone(self.encoder(shapes), shapes, self.bfloat16, self.normalise)
+
+
+class Policy(nn.Module):
+    """A pure function from what is seen to what is done; evaluation uses nothing else."""
+
+    state_size: int = 0
+
+    def forward(
+        self, observation: Observation, state: Tensor, first: Tensor, noise: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Return actions and the next state.
+
+        `state` is [envs, state_size], to be forgotten where `first`. `noise` is [envs], uniform
+        on [0, 1), and the only source of chance.
+        """
+        raise NotImplementedError
+
+
+class Algorithm(nn.Module):
+    """The loop calls `act` and `observe` for `settings.cycle` steps, then `learn`.
+
+    Keep all that outlasts a cycle in modules, buffers and optimisers, and update it in place.
+    Resuming and CUDA graphs then need no code here.
+    """
+
+    Settings: ClassVar[type[Settings]] = Settings
+    capturable: ClassVar[bool] = False  # a cycle has fixed shapes and never reads a tensor's value
+    policy: Policy
+
+    def __init__(self, settings: Any, setup: Setup) -> None:
+        super().__init__()
+        self.settings = settings
+        self.setup = setup
+
+    def act(self, step: TimeStep) -> Tensor:
+        """Choose [envs] int64 actions. Gradients are on, unless this turns them off."""
+        raise NotImplementedError
+
+    def observe(self, step: TimeStep, actions: Tensor, following: TimeStep) -> None:
+        """See one transition as it happens."""
+
+    def learn(self, rollout: Rollout) -> Metrics:
+        raise NotImplementedError
+
+    def get_extra_state(self) -> dict[str, Any]:
+        return {name: optimiser.state_dict() for name, optimiser in self._torch_optimisers()}
+
+    def set_extra_state(self, state: dict[str, Any]) -> None:
+        for name, optimiser in self._torch_optimisers():
+            optimiser.load_state_dict(state[name])
+
+    def _torch_optimisers(self) -> Iterator[tuple[str, torch.optim.Optimizer]]:
+        for path, module in self.named_modules():
+            for name, value in vars(module).items():
+                if isinstance(value, torch.optim.Optimizer):
+                    yield f"{path}.{name}", value

@@ -1,0 +1,82 @@
+"""What passes between a batched env and an algorithm."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+import torch
+from torch import Tensor
+
+# Images are uint8 [envs, channels, height, width]; all else is float32 [envs, values].
+Observation: TypeAlias = dict[str, Tensor]
+Shapes: TypeAlias = dict[str, tuple[int, ...]]
+
+
+class TimeStep(NamedTuple):
+    """An observation, and the outcome of the action that led to it, for each env.
+
+    The step that ends an episode holds its true last observation. The next one ignores its
+    action and begins a new episode: it is `first`, and not `valid`.
+    """
+
+    observation: Observation
+    reward: Tensor  # zero where not valid
+    terminated: Tensor  # nothing follows: do not bootstrap
+    truncated: Tensor  # cut off: bootstrap from this observation
+    first: Tensor
+    valid: Tensor  # the action that led here counted, so the transition is training data
+    tallies: Tensor  # [envs, any]; summed over an episode, they give `Env.scores`
+
+
+@dataclass(frozen=True)
+class EnvSpec:
+    envs: int
+    shapes: Shapes  # of one env's observation
+    actions: int
+    frame_stack: int = 1  # images are this many frames along the channels, oldest first
+    longest_episode: int | None = None  # in decisions
+
+
+class Env(Protocol):
+    """A batch of episodes. It owns time limits and resets; the caller owns each `TimeStep`."""
+
+    spec: EnvSpec
+    description: dict[str, str]  # choices that were resolved on this machine
+    drawing_seconds: float
+    capturable: bool  # steps on the GPU without the host
+
+    def reset(self, seed: tuple[int, ...], first_game: int = 0) -> None:
+        """Env `i` plays game `first_game + i` of this seed."""
+
+    def current(self) -> TimeStep: ...
+
+    def step(self, actions: Tensor) -> TimeStep: ...
+
+    def scores(self, tallies: Tensor) -> dict[str, Tensor]:
+        """Named figures from [..., tallies], each linear in them."""
+
+    def state_dict(self) -> dict[str, Any]: ...
+
+    def load_state_dict(self, state: dict[str, Any]) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Rollout:
+    """One cycle. Row `t` of each [T, envs] tensor is the transition `steps[t] -> steps[t + 1]`."""
+
+    def __init__(self, steps: list[TimeStep], actions: list[Tensor]) -> None:
+        self.steps = steps
+        self.actions = torch.stack(actions)
+        self.first = torch.stack([step.first for step in steps[:-1]])
+        self.reward = torch.stack([step.reward for step in steps[1:]])
+        self.terminated = torch.stack([step.terminated for step in steps[1:]])
+        self.truncated = torch.stack([step.truncated for step in steps[1:]])
+        self.valid = torch.stack([step.valid for step in steps[1:]])
+        self.ended = self.terminated | self.truncated
+
+    @cached_property
+    def observation(self) -> Observation:
+        """What each action was chosen from."""
+        seen = [step.observation for step in self.steps[:-1]]
+        return {key: torch.stack([each[key] for each in seen]) for key in seen[0]}

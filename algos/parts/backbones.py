@@ -1,0 +1,62 @@
+"""What every encoder is wrapped in: input normalisation, precision and a known width."""
+
+import torch
+from torch import Tensor, nn
+
+from algos.contracts import Observation, Shapes
+
+
+class Normaliser(nn.Module):
+    """Standardises one part of the observation by all that training has seen of it.
+
+    Only the loop calls `update`, between cycles and on every copy. So acting and learning agree,
+    target networks keep up, and evaluation changes nothing.
+    """
+
+    def __init__(self, key: str, values: int) -> None:
+        super().__init__()
+        self.key = key
+        self.count = nn.Buffer(torch.zeros((), dtype=torch.float64))
+        self.mean = nn.Buffer(torch.zeros(values))
+        self.variance = nn.Buffer(torch.ones(values))
+
+    def forward(self, values: Tensor) -> Tensor:
+        return ((values - self.mean) * (self.variance + 1e-8).rsqrt()).clamp(-10, 10)
+
+    def update(self, values: Tensor) -> None:
+        variance, mean = torch.var_mean(values, dim=0, correction=0)
+        self.count += len(values)
+        share = (len(values) / self.count).float()
+        shift = mean - self.mean
+        self.mean += share * shift
+        self.variance += share * (variance - self.variance + (1 - share) * shift**2)
+
+
+class Backbone(nn.Module):
+    """Maps an observation to float32 [envs, width]."""
+
+    def __init__(self, encoder: nn.Module, shapes: Shapes, bfloat16: bool, normalise: bool) -> None:
+        super().__init__()
+        self.encoder = encoder
+        self.bfloat16 = bfloat16
+        self.keys = list(shapes)
+        vectors = {key: shape[0] for key, shape in shapes.items() if normalise and len(shape) == 1}
+        self.normalisers = nn.ModuleList(Normaliser(*vector) for vector in vectors.items())
+        blank = {
+            key: torch.zeros(2, *shape, dtype=torch.uint8 if len(shape) == 3 else torch.float32)
+            for key, shape in shapes.items()
+        }
+        features = encoder(blank)
+        if features.ndim != 2:
+            raise ValueError(f"a backbone must return [envs, features], not {list(features.shape)}")
+        self.width: int = features.shape[1]
+
+    def forward(self, observation: Observation) -> Tensor:
+        inputs = {key: observation[key] for key in self.keys}
+        for normaliser in self.normalisers:
+            key = str(normaliser.key)
+            inputs[key] = normaliser(inputs[key])
+        if not self.bfloat16:
+            return self.encoder(inputs)
+        with torch.autocast(inputs[self.keys[0]].device.type, torch.bfloat16, cache_enabled=False):
+            return self.encoder(inputs).float()

@@ -1,0 +1,135 @@
+"""The built-in encoders: each maps an observation to [envs, features]."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from algos.contracts import Observation, Shapes
+
+Layer = TypeVar("Layer", nn.Linear, nn.Conv2d)
+
+
+def orthogonal(layer: Layer, gain: float = math.sqrt(2)) -> Layer:
+    nn.init.orthogonal_(layer.weight, gain)
+    if layer.bias is not None:
+        nn.init.zeros_(layer.bias)
+    return layer
+
+
+def _dense(inputs: int, outputs: int, normalised: bool = True) -> list[nn.Module]:
+    norm = [nn.LayerNorm(outputs)] if normalised else []
+    return [orthogonal(nn.Linear(inputs, outputs)), *norm, nn.ReLU(inplace=True)]
+
+
+def mlp(inputs: int, width: int = 128) -> nn.Module:
+    return nn.Sequential(*_dense(inputs, width), *_dense(width, width))
+
+
+class Patches(nn.Module):
+    """A 4x4 convolution of stride 4 on uint8 frames, done as one matrix product.
+
+    With so few input channels, this is much quicker than `Conv2d`, most of all backwards.
+    """
+
+    def __init__(self, channels: int, outputs: int) -> None:
+        super().__init__()
+        self.linear = orthogonal(nn.Linear(channels * 16, outputs))
+
+    def forward(self, frames: Tensor) -> Tensor:
+        envs, channels, height, width = frames.shape
+        rows, columns = height // 4, width // 4
+        # Four pixels move as one int32, which halves the cost of gathering them.
+        words = frames[:, :, : rows * 4, : columns * 4].contiguous().view(torch.int32)
+        words = words.view(envs, channels, rows, 4, columns).permute(0, 2, 4, 1, 3)
+        patches = words.contiguous().view(torch.uint8).view(-1, channels * 16)
+        weight = self.linear.weight / 255  # fewer numbers than the pixels
+        features = nn.functional.linear(patches.to(_float_type(frames)), weight, self.linear.bias)
+        return features.relu_().view(envs, rows, columns, -1).permute(0, 3, 1, 2)
+
+
+class _ToFloat(nn.Module):
+    def forward(self, frames: Tensor) -> Tensor:
+        return frames.to(_float_type(frames), memory_format=torch.channels_last).div_(255)
+
+
+class _FlattenChannelsLast(nn.Module):
+    def forward(self, features: Tensor) -> Tensor:
+        return features.permute(0, 2, 3, 1).flatten(1)  # no copy
+
+
+def _float_type(tensor: Tensor) -> torch.dtype:
+    return torch.bfloat16 if torch.is_autocast_enabled(tensor.device.type) else torch.float32
+
+
+def _convolution(inputs: int, outputs: int, size: int, stride: int) -> list[nn.Module]:
+    layer = orthogonal(nn.Conv2d(inputs, outputs, size, stride))
+    layer.weight.data = layer.weight.data.contiguous(memory_format=torch.channels_last)
+    return [layer, nn.ReLU(inplace=True)]
+
+
+def _image_features(name: str, shape: tuple[int, ...], least: int, *layers: nn.Module) -> int:
+    if min(shape[1:]) < least:
+        raise ValueError(f"backbone {name!r} needs images of {least} pixels a side, not {shape}")
+    return int(nn.Sequential(*layers)(torch.zeros(1, *shape, dtype=torch.uint8)).numel())
+
+
+def small_cnn(shape: tuple[int, ...]) -> nn.Module:
+    """16 4x4/4, 32 3x3/2, dense 128 with layer norm."""
+    layers = [Patches(shape[0], 16), *_convolution(16, 32, 3, 2), _FlattenChannelsLast()]
+    return nn.Sequential(*layers, *_dense(_image_features("cnn", shape, 12, *layers), 128))
+
+
+def nature_cnn(shape: tuple[int, ...]) -> nn.Module:
+    """Mnih et al. (2015)."""
+    layers = [
+        _ToFloat(),
+        *_convolution(shape[0], 32, 8, 4),
+        *_convolution(32, 64, 4, 2),
+        *_convolution(64, 64, 3, 1),
+        _FlattenChannelsLast(),
+    ]
+    features = _image_features("nature", shape, 36, *layers)
+    return nn.Sequential(*layers, *_dense(features, 512, normalised=False))
+
+
+def flat_mlp(shape: tuple[int, ...]) -> nn.Module:
+    return nn.Sequential(_ToFloat(), _FlattenChannelsLast(), mlp(math.prod(shape)))
+
+
+class Encoder(nn.Module):
+    """A network for each image and one MLP for all the vectors, side by side."""
+
+    def __init__(self, for_image: Callable[[tuple[int, ...]], nn.Module], shapes: Shapes) -> None:
+        super().__init__()
+        self.image_keys = [key for key, shape in shapes.items() if len(shape) == 3]
+        self.vector_keys = [key for key in shapes if key not in self.image_keys]
+        self.images = nn.ModuleList(for_image(shapes[key]) for key in self.image_keys)
+        values = sum(shapes[key][0] for key in self.vector_keys)
+        self.vectors = mlp(values) if values else None
+
+    def forward(self, observation: Observation) -> Tensor:
+        pairs = zip(self.image_keys, self.images, strict=True)
+        features = [network(observation[key]) for key, network in pairs]
+        if self.vectors is not None:
+            features.append(self.vectors(_join([observation[key] for key in self.vector_keys])))
+        return _join(features)
+
+
+def _join(parts: list[Tensor]) -> Tensor:
+    return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
+
+
+def _suited_to(shape: tuple[int, ...]) -> nn.Module:
+    return small_cnn(shape) if min(shape[1:]) >= 16 else flat_mlp(shape)
+
+
+ENCODERS: dict[str, Callable[[Shapes], nn.Module]] = {
+    "auto": partial(Encoder, _suited_to),
+    "mlp": partial(Encoder, flat_mlp),
+    "cnn": partial(Encoder, small_cnn),
+    "nature": partial(Encoder, nature_cnn),
+}

@@ -1,0 +1,54 @@
+"""Returns and losses, as pure functions. Time is the first axis."""
+
+import torch
+from torch import Tensor
+
+
+def masked_mean(values: Tensor, valid: Tensor) -> Tensor:
+    return (values * valid).sum() / valid.sum().clamp(min=1)
+
+
+def masked_variance(values: Tensor, valid: Tensor) -> Tensor:
+    return masked_mean((values - masked_mean(values, valid)) ** 2, valid)
+
+
+def standardise(values: Tensor, valid: Tensor) -> Tensor:
+    """Zero mean and unit variance over the valid ones; a lone one becomes 0."""
+    centred = values - masked_mean(values, valid)
+    return centred * (masked_mean(centred**2, valid) + 1e-12).rsqrt()
+
+
+def explained_variance(values: Tensor, targets: Tensor, valid: Tensor) -> Tensor:
+    """1 for a perfect critic, 0 for a constant one; no lower than -1."""
+    unexplained = masked_variance(targets - values, valid)
+    return (1 - unexplained / (masked_variance(targets, valid) + 1e-12)).clamp(min=-1)
+
+
+def discounted_sums(terms: Tensor, discounts: Tensor) -> Tensor:
+    """sums[t] = terms[t] + discounts[t] * sums[t + 1]."""
+    sums = [terms[-1]]
+    for term, discount in zip(terms.unbind()[-2::-1], discounts.unbind()[-2::-1], strict=True):
+        sums.append(torch.addcmul(term, discount, sums[-1]))
+    return torch.stack(sums[::-1])
+
+
+def generalised_advantages(
+    reward: Tensor,
+    values: Tensor,
+    last_value: Tensor,
+    *,
+    terminated: Tensor,
+    ended: Tensor,
+    gamma: float,
+    gae_lambda: float,
+) -> Tensor:
+    """GAE (Schulman et al. 2016). A cut-off bootstraps; no sum crosses an episode's end."""
+    next_values = torch.cat([values[1:], last_value[None]])
+    errors = reward + gamma * next_values * ~terminated - values
+    return discounted_sums(errors, gamma * gae_lambda * ~ended)
+
+
+def log_probability_and_entropy(logits: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+    log_policy = logits.movedim(-1, 0).log_softmax(dim=0)  # a short last axis would be slow
+    entropy = -(log_policy.exp() * log_policy).sum(dim=0)
+    return log_policy.gather(0, actions[None])[0], entropy

@@ -1,0 +1,35 @@
+"""Algorithms by name: ours, and those that installed packages add."""
+
+from importlib.metadata import EntryPoint, entry_points
+from types import ModuleType
+
+from algos.algorithm import Algorithm
+
+ENTRY_POINT_GROUP = "spacewar.algorithms"
+BUILT_IN = {
+    "a2c": "algos.a2c:A2C",
+}
+
+
+def available() -> dict[str, EntryPoint]:
+    """A package cannot replace a built-in name."""
+    ours = {name: EntryPoint(name, path, ENTRY_POINT_GROUP) for name, path in BUILT_IN.items()}
+    theirs = entry_points(group=ENTRY_POINT_GROUP)
+    return ours | {point.name: point for point in theirs if point.name not in ours}
+
+
+def defined_in(module: ModuleType) -> type[Algorithm]:
+    """The one algorithm that a file defines, not counting those that it builds on."""
+    classes = {
+        value
+        for value in vars(module).values()
+        if isinstance(value, type)
+        and issubclass(value, Algorithm)
+        and value.__module__ == module.__name__
+    }
+    leaves = [each for each in classes if not classes.intersection(each.__subclasses__())]
+    if len(leaves) != 1:
+        raise ValueError(
+            f"{module.__file__} must define one subclass of algos.Algorithm, not {len(leaves)}"
+        )
+    return leaves[0]

@@ -1,0 +1,1 @@
+"""Batches of shapes in, uint8 frames out. Knows no game."""

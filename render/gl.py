@@ -1,0 +1,130 @@
+"""The moderngl rasteriser: every plane is a tile of one offscreen framebuffer."""
+
+import sys
+from typing import Any
+
+import moderngl
+import numpy as np
+
+from render.kernel import Array, Cpu, device_function
+from render.shapes import SHAPE, Canvas
+
+# Tiles fill a column before the next begins, so each column reads back as whole planes. Image y
+# runs up the framebuffer, because OpenGL reads the bottom row first.
+_VERTEX_SHADER = """
+#version 330
+uniform float size;
+uniform ivec2 tiles;
+in vec4 box, line, style;
+in float plane;
+flat out vec4 stroke, look;
+flat out vec2 origin;
+void main() {
+    origin = vec2(int(plane) / tiles.y, int(plane) % tiles.y) * size;
+    vec2 corner = origin + mix(box.xy, box.zw, vec2(gl_VertexID & 1, gl_VertexID >> 1));
+    gl_Position = vec4(corner / (vec2(tiles) * size) * 2.0 - 1.0, 0.0, 1.0);
+    stroke = line;
+    look = style;
+}
+"""
+# The twin of `render.shapes.coverage`. `look` is length, radius, taper and shade.
+_FRAGMENT_SHADER = """
+#version 330
+flat in vec4 stroke, look;
+flat in vec2 origin;
+out vec4 colour;
+void main() {
+    vec2 point = (gl_FragCoord.xy - origin) - stroke.xy;
+    float along = clamp(dot(point, stroke.zw), 0.0, look.x);
+    float inside = look.y + look.z * along + 0.5 - length(point - along * stroke.zw);
+    colour = vec4(look.w, 0.0, 0.0, clamp(inside, 0.0, 1.0));
+}
+"""
+
+
+class OpenGlUnavailableError(RuntimeError):
+    """No context opens, or none that can hold this batch."""
+
+
+def open_context(**options: Any) -> moderngl.Context:
+    if sys.platform == "linux":
+        options["backend"] = "egl"  # needs no display
+    try:
+        return moderngl.create_context(require=330, standalone=True, **options)
+    except Exception as error:  # glcontext raises plain `Exception`
+        raise OpenGlUnavailableError(
+            f"no OpenGL context opens ({error}); "
+            "on Debian or Ubuntu, `apt install libegl1 libgl1 libgl1-mesa-dri` provides one"
+        ) from error
+
+
+class Framebuffer:
+    """The OpenGL side of drawing a canvas. Call its methods inside `with context:`."""
+
+    def __init__(self, context: moderngl.Context, canvas: Canvas) -> None:
+        self._planes, self._size, _ = canvas.pixels.shape
+        per_side = context.info["GL_MAX_TEXTURE_SIZE"] // self._size
+        if self._planes > per_side**2:
+            context.release()
+            raise OpenGlUnavailableError(
+                f"one framebuffer holds {per_side**2} planes of size {self._size}, "
+                f"not {self._planes}"
+            )
+        columns = -(-self._planes // per_side)
+        self._rows = -(-self._planes // columns)
+        with context:
+            texture = context.texture((columns * self._size, self._rows * self._size), 1)
+            self._target = context.framebuffer(texture)
+            self._target.use()
+            context.enable_only(moderngl.BLEND)
+            program: Any = context.program(_VERTEX_SHADER, _FRAGMENT_SHADER)
+            program["size"].value = self._size
+            program["tiles"].value = (columns, self._rows)
+            self.shapes = context.buffer(reserve=canvas.shapes.size * SHAPE.itemsize, dynamic=True)
+            layout = (self.shapes, "4f 4f 4f 1f/i", "box", "line", "style", "plane")
+            self._quads = context.vertex_array(program, [layout])
+
+    def draw(self, shapes: int, into: np.ndarray | moderngl.Buffer) -> None:
+        """Draw the first `shapes` of the shape buffer, and read the planes out in order."""
+        self._target.clear()
+        self._quads.render(moderngl.TRIANGLE_STRIP, vertices=4, instances=shapes)
+        for column, first in enumerate(range(0, self._planes, self._rows)):
+            rows = min(self._rows, self._planes - first)
+            viewport = (column * self._size, 0, self._size, rows * self._size)
+            offset = first * self._size**2
+            self._target.read_into(into, viewport, components=1, write_offset=offset)
+
+
+class GlRenderer:
+    """Draws a canvas that lives in host memory."""
+
+    name = "gl"
+
+    def __init__(self, canvas: Canvas) -> None:
+        self._context = open_context()
+        self.description = f"OpenGL on {self._context.info['GL_RENDERER']}"
+        self._framebuffer = Framebuffer(self._context, canvas)
+        self._canvas = canvas
+        self._packed = np.zeros(canvas.shapes.size, SHAPE)
+
+    def draw(self) -> None:
+        # A software driver pays for each quad, empty or not, so only the used ones are sent.
+        shapes, counts, pixels = self._canvas
+        Cpu().launch(_pack, 1, (shapes, counts, self._packed))
+        used = int(counts.sum())
+        with self._context:  # or another renderer's context may be the current one
+            self._framebuffer.shapes.write(self._packed[:used].view(np.uint8))
+            self._framebuffer.draw(used, into=pixels)
+
+    def close(self) -> None:
+        self._context.release()
+
+
+@device_function
+def _pack(_: int, batch: tuple[Array, Array, Array]) -> None:
+    shapes, counts, packed = batch
+    used = 0
+    for plane in range(len(counts)):
+        for slot in range(counts[plane]):
+            packed[used] = shapes[plane, slot]
+            used += 1

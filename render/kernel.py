@@ -1,0 +1,114 @@
+"""Write a kernel once, as `kernel(index, batch)`, and run it on any `Device`.
+
+`batch` is a flat named tuple of arrays. Kernel code stays in float32: Numba turns a bare float
+literal, or a float32 times an int, into float64, hence `F(0.5)` everywhere.
+"""
+
+import contextlib
+import hashlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from types import FunctionType
+from typing import Any, Protocol, TypeAlias, TypeVar, cast
+
+import numba
+import numpy as np
+from numba import prange
+
+Array: TypeAlias = Any  # a NumPy array, or its twin in GPU memory
+Record: TypeAlias = Any  # one element of a structured array; its fields are attributes
+Kernel: TypeAlias = Callable[[int, Any], None]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+F: Any = np.float32
+GPU_LANES = 32  # a warp
+
+# Neither flag reorders or fuses arithmetic, so serial and threaded runs round alike. They let
+# the compiler drop the multiplications by zero in `complex * float`.
+_JIT_OPTIONS: dict[str, Any] = {"fastmath": {"nnan", "nsz"}, "error_model": "numpy"}
+_FEWEST_WORTH_THREADING = 16
+
+
+def device_function(function: Function) -> Function:
+    """Compile for use in kernels. It may not allocate, which spares all reference counting."""
+    options = {"_nrt": False, "forceinline": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(**options, **_JIT_OPTIONS)(function))
+
+
+class Device(Protocol):
+    """Where arrays live and kernels run."""
+
+    is_gpu: bool
+    lanes: int  # how many threads should share the pixels of one frame
+
+    def put(self, host: np.ndarray) -> Array:
+        """Move an array to this device. The caller gives up `host`."""
+
+    def get(self, array: Array) -> np.ndarray:
+        """Return a copy on the host."""
+
+    def assign(self, array: Array, host: np.ndarray) -> None:
+        """Overwrite `array` in place."""
+
+    def launch(self, kernel: Kernel, count: int, batch: tuple[Array, ...]) -> None:
+        """Call `kernel(index, batch)` for each index below `count`, in any order."""
+
+
+class Cpu:
+    """Runs kernels on Numba's threads, or serially where the batch is small."""
+
+    is_gpu = False
+    lanes = 1
+
+    def put(self, host: np.ndarray) -> Array:
+        return host
+
+    def get(self, array: Array) -> np.ndarray:
+        return np.array(array)
+
+    def assign(self, array: Array, host: np.ndarray) -> None:
+        array[...] = host
+
+    def launch(self, kernel: Kernel, count: int, batch: tuple[Array, ...]) -> None:
+        _cpu_launcher(kernel)(count, batch)
+
+
+def _launch_on_cpu(count: int, batch: tuple[Array, ...]) -> None:
+    if count < _FEWEST_WORTH_THREADING:
+        for index in range(count):
+            KERNEL(index, batch)
+    else:
+        for index in prange(count):
+            KERNEL(np.int64(index), batch)
+
+
+KERNEL: Any = None  # each copy that `specialise` makes of a launcher has its own
+
+
+@cache
+def _cpu_launcher(kernel: Kernel) -> Callable[..., None]:
+    return specialise(_launch_on_cpu, kernel, numba.njit(parallel=True, **_JIT_OPTIONS))
+
+
+def specialise(launcher: Callable[..., None], kernel: Any, jit: Callable[..., Any]) -> Any:
+    """Compile a copy of `launcher` whose global `KERNEL` is `kernel`, cached on disk.
+
+    Numba's cache never hits when a kernel is an argument or in a closure, and it misses edits
+    to callees. A global, and a name that holds a hash of the sources, avoid both.
+    """
+    function = FunctionType(launcher.__code__, {**launcher.__globals__, "KERNEL": kernel})
+    source = kernel.py_func
+    digest = _source_digest(Path(source.__code__.co_filename).parent)
+    function.__qualname__ = f"{launcher.__name__}_{source.__name__}_{digest}"
+    compiled = jit(function)
+    if source.__closure__ is None:  # a closure holds user code, which the hash does not cover
+        with contextlib.suppress(RuntimeError):  # nowhere is writable
+            compiled.enable_caching()
+    return compiled
+
+
+@cache
+def _source_digest(folder: Path) -> str:
+    files = sorted({*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")})
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]

@@ -1,0 +1,143 @@
+"""The command line. It imports the rest only once it knows that there is work to do."""
+
+import json
+import sys
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from runners.errors import RunError, UsageError
+
+_STYLE: dict[str, Any] = {
+    "add_completion": False,
+    "rich_markup_mode": None,
+    "pretty_exceptions_enable": False,
+    "context_settings": {"help_option_names": ["-h", "--help"], "max_content_width": 100},
+}
+app = typer.Typer(help="Deep reinforcement learning on a batched Spacewar.", **_STYLE)
+train_app = typer.Typer(**_STYLE)
+
+
+def _option(metavar: str, text: str, *names: str) -> Any:
+    # Values stay text here, so that flags, files and Python are all checked in one place.
+    return typer.Option(*names, metavar=metavar, help=text, show_default=False)
+
+
+Text = str | None
+Envs = Annotated[Text, _option("N", "Games played at once.")]
+Opponents = Annotated[Text, _option("A,B,...", "Any of random, do-nothing, hide, seek.")]
+Device = Annotated[Text, _option("auto|cpu|cuda[:N]", "auto takes a GPU if there is one.")]
+Renderer = Annotated[Text, _option("auto|gl|kernel", "auto is OpenGL on a CPU, if it opens.")]
+ConfigFile = Annotated[Text, _option("PRESET|FILE.toml", "Settings; flags override them.")]
+Sets = Annotated[list[str] | None, _option("KEY=VALUE ...", "Any setting.", "--set")]
+
+
+@app.command()
+@train_app.command()
+def train(
+    algo: Annotated[Text, _option("NAME|FILE.py", "Default a2c; see `spacewar algos`.")] = None,
+    obs: Annotated[Text, _option("vector|pixels|both", "Default pixels.")] = None,
+    env: Annotated[Text, _option("spacewar|GYM_ID", "Default spacewar.")] = None,
+    steps: Annotated[Text, _option("N", "Decisions, summed over envs: 2e6, 2M.")] = None,
+    minutes: Annotated[Text, _option("M", "Stop early, at a checkpoint.")] = None,
+    seed: Annotated[Text, _option("S", "Default 0.")] = None,
+    envs: Envs = None,
+    opponents: Opponents = None,
+    device: Device = None,
+    renderer: Renderer = None,
+    config: ConfigFile = None,
+    sets: Sets = None,
+    reward: Annotated[Text, _option("NAME|FILE.py", "survival, sarsa-2006, olgarb-2006.")] = None,
+    backbone: Annotated[Text, _option("NAME|FILE.py", "auto, mlp, cnn, nature.")] = None,
+    out: Annotated[Text, _option("DIR", "The run folder; by default new, under runs/.")] = None,
+    resume: Annotated[Text, _option("DIR", "Go on with this run, or start it.")] = None,
+) -> None:
+    """Train an agent, and evaluate it on fresh games."""
+    settings = _settings(
+        sets,
+        algo=algo,
+        obs=obs,
+        env=env,
+        steps=steps,
+        seed=seed,
+        envs=envs,
+        opponents=opponents,
+        device=device,
+        renderer=renderer,
+        reward=reward,
+        backbone=backbone,
+    )
+    from runners import terminal
+    from runners.training import api
+
+    run = api.train(settings, config=config, out=out, resume=resume, minutes=minutes)
+    terminal.print_outcome(run.path, run.config.algo, run.summary)
+    if run.signal:
+        raise SystemExit(128 + run.signal)
+
+
+@app.command("eval")
+def evaluate(
+    player: Annotated[str, typer.Argument(help="A run folder, random, do-nothing, hide or seek.")],
+    games: Annotated[str, _option("N", "Default 1000.")] = "1000",
+    seed: Annotated[str, _option("S", "Default 0.")] = "0",
+    envs: Envs = None,
+    opponents: Opponents = None,
+    device: Device = None,
+    renderer: Renderer = None,
+    config: ConfigFile = None,
+    sets: Sets = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Score a player on fresh games."""
+    settings = _settings(sets, opponents=opponents, device=device, renderer=renderer)
+    from runners import evaluation, terminal
+
+    result = evaluation.evaluate(player, settings, games=games, seed=seed, envs=envs, config=config)
+    if as_json:
+        print(json.dumps(result))
+    else:
+        terminal.print_evaluation(player, result)
+
+
+def _settings(sets: list[str] | None, **flags: Text) -> dict[str, str]:
+    settings = {name: value for name, value in flags.items() if value is not None}
+    for pair in sets or []:
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise UsageError(f"--set takes KEY=VALUE, not {pair!r}")
+        settings[key.strip()] = value.strip()
+    return settings
+
+
+def _repeat_set_flag(arguments: list[str]) -> list[str]:
+    """Read `--set a=1 b=2` as `--set a=1 --set b=2`."""
+    result: list[str] = []
+    for argument in arguments:
+        if result[-2:-1] == ["--set"] and "=" in argument and not argument.startswith("-"):
+            result.append("--set")
+        result.append(argument)
+    return result
+
+
+def _run(command: Callable[..., Any], arguments: list[str]) -> None:
+    try:
+        status = command(_repeat_set_flag(arguments), standalone_mode=False)
+    except typer.Abort:
+        raise SystemExit(130) from None
+    except (typer.TyperException, ValueError, RunError, OSError, MemoryError) as error:
+        if isinstance(error, ValueError) and not isinstance(error, UsageError):
+            raise
+        message = error.format_message() if hasattr(error, "format_message") else str(error)
+        print("Error:", " ".join(message.splitlines()), file=sys.stderr)
+        raise SystemExit(1 if isinstance(error, RunError | OSError) else 2) from None
+    raise SystemExit(status)
+
+
+def main() -> None:
+    _run(app, sys.argv[1:] or ["--help"])
+
+
+def train_main() -> None:
+    _run(train_app, sys.argv[1:])

@@ -1,0 +1,73 @@
+"""Config files, and the presets that ship in `configs`."""
+
+import tomllib
+from dataclasses import dataclass, field
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from runners import plugins
+from runners.config.schema import SPACEWAR, SPACEWAR_ONLY, Config
+from runners.config.values import Flat, flatten
+from runners.errors import UsageError, canonical, choose
+
+INPUTS = ("vector", "pixels", "gym")
+
+
+@dataclass(frozen=True)
+class ConfigFile:
+    """Plain settings, and `[for.ALGO.INPUT]` tables that hold only then. ALGO may be `any`."""
+
+    settings: Flat = field(default_factory=dict)
+    conditional: Flat = field(default_factory=dict)
+
+    def layers(self, algo: str, inputs: str) -> list[Flat]:
+        prefixes = [f"for.{canonical(name)}.{inputs}." for name in ("any", algo)]
+        entries = self.conditional.items()
+        return [self.settings] + [
+            {key.removeprefix(prefix): value for key, value in entries if key.startswith(prefix)}
+            for prefix in prefixes
+        ]
+
+
+def read(name: str | Path) -> ConfigFile:
+    """A preset, or a file. Plug-ins that a file names are found beside it."""
+    path = Path(name).expanduser()
+    if path.suffix.lower() != ".toml":
+        presets = {file.name.removesuffix(".toml"): file for file in _shipped()}
+        path = Path(str(presets[choose("config", str(name), sorted(presets), "a .toml file")]))
+    try:
+        flat = flatten(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except (OSError, ValueError) as error:
+        raise UsageError(f"cannot read {path} as UTF-8 TOML: {error}") from error
+
+    result = ConfigFile()
+    for written, value in flat.items():
+        parts = canonical(written).split(".")
+        if parts[-1] in plugins.KINDS and isinstance(value, str) and plugins.is_file(value):
+            value = str(path.parent / Path(value).expanduser())
+        if parts[0] != "for":
+            result.settings[written] = value
+        elif len(parts) > 3 and parts[2] in INPUTS:
+            result.conditional[".".join(parts)] = value
+        else:
+            raise UsageError(f"{written} in {path} must be for.ALGO.{'|'.join(INPUTS)}.SETTING")
+    return result
+
+
+def _shipped() -> list[Any]:
+    return [file for file in resources.files("configs").iterdir() if file.name.endswith(".toml")]
+
+
+def as_table(config: Config) -> dict[str, Any]:
+    """Every setting that applies to this run."""
+    unused = set(SPACEWAR_ONLY if config.env != SPACEWAR else ())
+    if plugins.is_file(config.reward):
+        unused.add("weights")
+    return config.model_dump(mode="json", exclude=unused, exclude_none=True)
+
+
+def as_toml(config: Config) -> str:
+    return tomli_w.dumps(as_table(config))

@@ -1,0 +1,93 @@
+"""The one place where settings are merged and checked, whatever their source."""
+
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError, create_model
+
+import algos
+from runners import plugins
+from runners.config import files
+from runners.config.schema import SHARES_OF_STEPS, SPACEWAR, SPACEWAR_ONLY, Config
+from runners.config.values import Flat, flatten, full_key, interpret, leaf_fields, nest
+from runners.errors import UsageError, canonical
+
+
+def resolve(
+    settings: Mapping[str, Any], config: str | Path | None = None, base: str | Path = "defaults"
+) -> Config:
+    """Later sources win: the algorithm's defaults, `base`, `config`, `settings`."""
+    sources = [files.read(name) for name in (base, config) if name is not None]
+    sources.append(files.ConfigFile(flatten(settings)))
+    algo, env, obs = (_early(key, sources) for key in ("algo", "env", "obs"))
+    algo = plugins.resolve_name("algo", algo)
+    env = SPACEWAR if canonical(env) == SPACEWAR else env
+    inputs = "gym" if env != SPACEWAR else "vector" if canonical(obs) == "vector" else "pixels"
+    model = _model_for(plugins.algorithm(algo).Settings)
+
+    merged: Flat = {}
+    for layer in [layer for source in sources for layer in source.layers(algo, inputs)]:
+        values = _interpret_layer(layer, model)
+        if values.get("reward", merged.get("reward")) != merged.get("reward"):
+            # Another reward sets aside the weights that earlier sources gave.
+            merged = {key: value for key, value in merged.items() if not key.startswith("weights.")}
+        merged |= values
+    merged |= {"algo": algo, "env": env}
+    _refuse_unused(merged)
+
+    draft = _validate(model, merged)
+    shares = {key: max(draft.steps // parts, 1) for key, parts in SHARES_OF_STEPS.items()}
+    reward = {} if plugins.is_file(draft.reward) else plugins.reward(draft.reward).model_dump()
+    result = _validate(model, shares | flatten({"weights": reward}) | merged)
+    try:
+        result.rules.check_room(ships=1 + len(result.opponents))
+    except ValueError as error:
+        raise UsageError(str(error)) from error
+    return result
+
+
+def _early(key: str, sources: list[files.ConfigFile]) -> str:
+    """A setting that decides which other settings there are."""
+    entries = [entry for source in sources for entry in source.settings.items()]
+    found = [value for name, value in entries if canonical(name) == key]
+    return str(found[-1] if found else Config.model_fields[key].default)
+
+
+@cache
+def _model_for(learner: type[algos.Settings]) -> type[Config]:
+    return create_model("Config", __base__=Config, learner=(learner, ...))
+
+
+def _interpret_layer(layer: Flat, model: type[Config]) -> Flat:
+    fields, values = leaf_fields(model), {}
+    for written, value in layer.items():
+        key = full_key(written, fields)
+        if key in plugins.KINDS:
+            value = plugins.resolve_name(key, str(value))
+        elif key == "device":
+            value = canonical(str(value))
+        values[key] = interpret(key, value, fields[key].annotation)
+    return values
+
+
+def _refuse_unused(merged: Flat) -> None:
+    for key in merged:
+        if merged["env"] != SPACEWAR and key.partition(".")[0] in SPACEWAR_ONLY:
+            raise UsageError(f"{key} is a setting of Spacewar, not of {merged['env']}")
+        if key.startswith("weights.") and plugins.is_file(merged.get("reward", "")):
+            raise UsageError(f"{key} would do nothing, since the reward is {merged['reward']}")
+
+
+def _validate(model: type[Config], flat: Flat) -> Config:
+    try:
+        return model.model_validate({"learner": {}} | nest(flat))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key = ".".join(str(part) for part in fault["loc"])
+        reason = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        if key == "device":
+            reason = "choose from auto, cpu, cuda, cuda:N"
+        shown = f" cannot be {fault['input']!r}" if key in flat else ""
+        raise UsageError(f"{key}{shown}: {reason}") from None

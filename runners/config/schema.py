@@ -1,0 +1,78 @@
+"""Every setting of a run."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, SerializeAsAny
+
+import algos
+from render.choose import RendererName
+from spacewar.kernels.state import HEURISTICS
+from spacewar.rewards import Weights
+from spacewar.rules import Rules
+from spacewar.seats import ActionName, Heuristic, Seat, View
+from spacewar.settings import Settings
+
+SPACEWAR = "spacewar"
+Steps = Annotated[int, Field(ge=1, le=10**15)]
+_SEAT = Seat.model_fields
+
+
+class Config(Settings):
+    """The task is `env` to `weights`; the learner is `algo`, `backbone` and `learner`."""
+
+    algo: str = "a2c"
+    """A name or a .py file."""
+    backbone: str = "auto"
+    """auto, mlp, cnn, nature or a .py file."""
+    normalise: bool = False
+    """Standardise vector observations by their running statistics."""
+    steps: Steps = 1_000_000
+    """Decisions, summed over envs."""
+    envs: int = Field(64, ge=1, le=2**24)
+    seed: int = Field(0, ge=0, lt=2**63)
+
+    env: str = SPACEWAR
+    obs: Literal["vector", "pixels", "both"] = "pixels"
+    opponents: tuple[Heuristic, ...] = HEURISTICS
+    actions: tuple[ActionName, ...] = _SEAT["actions"]  # type: ignore[assignment]
+    repeat: int = _SEAT["repeat"]  # type: ignore[assignment]
+    sort: bool = _SEAT["sort"]  # type: ignore[assignment]
+    reward: str = "survival"
+    """A preset for `weights`, or a .py file."""
+
+    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d{1,3})?)$")
+    renderer: RendererName = "auto"
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """Of the backbone. `auto` is bfloat16 for images where the hardware has it."""
+    threads: int = Field(0, ge=0, le=1024)
+    """0 for one a core, up to 8."""
+    graphs: bool = True
+    """Replay whole cycles as CUDA graphs where the env and the algorithm allow."""
+
+    schedule_steps: Steps = 1
+    """Steps after which schedules hold their last values; by default `steps`."""
+    log_every: Steps = 1
+    """By default `steps` / 200."""
+    checkpoint_every: Steps = 1
+    """By default `steps` / 10."""
+    eval_every: Steps = 1
+    """By default `steps` / 5."""
+    eval_games: int = Field(32, ge=0, le=10**7)
+    """Games in each periodic evaluation."""
+    final_games: int = Field(200, ge=0, le=10**7)
+    """Games in the evaluation that ends the run."""
+
+    learner: SerializeAsAny[algos.Settings] = algos.Settings()
+    rules: Rules = Rules()
+    view: View = View()
+    weights: Weights = Weights()
+
+
+# Unless set, each of these is `steps` divided by this. They are stored, so a longer resumed run
+# keeps its schedules and intervals.
+SHARES_OF_STEPS = {"schedule_steps": 1, "log_every": 200, "checkpoint_every": 10, "eval_every": 5}
+
+SPACEWAR_ONLY = (
+    *("obs", "opponents", "actions", "repeat", "sort", "reward", "renderer"),
+    *("rules", "view", "weights"),
+)

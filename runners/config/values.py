@@ -1,0 +1,82 @@
+"""Settings as people type them: loose keys, `2M`, `a,b,c`."""
+
+import re
+import typing
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any, Literal, TypeAlias
+
+from pydantic import BaseModel
+from pydantic.fields import FieldInfo
+
+from runners.errors import UsageError, canonical, choose
+
+Flat: TypeAlias = dict[str, Any]  # by dotted key
+
+_COUNT = re.compile(r"([+-]?\d{1,20}(?:\.\d{0,20})?(?:e[+-]?\d{1,2})?)([kmb]?)", re.IGNORECASE)
+_SUFFIXES = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9}
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> Flat:
+    flat: Flat = {}
+    for key, value in tree.items():
+        if isinstance(value, Mapping):
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+def nest(flat: Flat) -> dict[str, Any]:
+    tree: dict[str, Any] = {}
+    for key, value in flat.items():
+        *tables, name = key.split(".")
+        branch = tree
+        for table in tables:
+            branch = branch.setdefault(table, {})
+        branch[name] = value
+    return tree
+
+
+def leaf_fields(model: type[BaseModel], prefix: str = "") -> dict[str, FieldInfo]:
+    fields: dict[str, FieldInfo] = {}
+    for name, field in model.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, BaseModel):
+            fields |= leaf_fields(field.annotation, f"{prefix}{name}.")
+        else:
+            fields[f"{prefix}{name}"] = field
+    return fields
+
+
+def full_key(key: str, fields: Mapping[str, FieldInfo]) -> str:
+    """`gamma` means `learner.gamma`, so long as no other table has one."""
+    exact = [known for known in fields if canonical(known) == canonical(key)]
+    found = exact or [known for known in fields if canonical(known).endswith(f".{canonical(key)}")]
+    if len(found) > 1:
+        raise UsageError(f"setting {key!r} is ambiguous; choose from {', '.join(found)}")
+    if found:
+        return found[0]
+    table = canonical(key).rpartition(".")[0]
+    siblings = [known for known in fields if known.startswith(f"{table}.")]
+    return choose("setting", key, siblings or [known.rpartition(".")[2] for known in fields])
+
+
+def interpret(key: str, value: Any, kind: Any) -> Any:
+    """Turn typed text into the value that it means. Pydantic judges the result."""
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if origin in (tuple, list):
+        if isinstance(value, str):
+            value = [item.strip(" '\"") for item in value.strip("[] ").split(",") if item.strip()]
+        if isinstance(value, tuple | list) and arguments:
+            return [interpret(key, item, arguments[0]) for item in value]
+    if origin is Literal and all(isinstance(argument, str) for argument in arguments):
+        return choose(key, str(value), arguments)
+    if kind in (int, float) and isinstance(value, bool):
+        raise UsageError(f"{key} must be a number, not {value!r}")
+    if kind is int and isinstance(value, str):
+        match = _COUNT.fullmatch(value.strip().replace("_", ""))
+        count = Decimal(match[1]) * _SUFFIXES[match[2].lower()] if match else None
+        if count is None or count != int(count):
+            raise UsageError(f"{key} must be a whole number such as 64, 2e6 or 2M, not {value!r}")
+        return int(count)
+    return value

@@ -1,0 +1,27 @@
+"""Errors that the user can put right. The command line prints each as one line."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class UsageError(ValueError):
+    """A request that cannot work, found before anything is written."""
+
+
+class RunError(RuntimeError):
+    """A run that had to stop. Its last checkpoint is whole."""
+
+
+def canonical(name: str) -> str:
+    return name.strip().lower().replace("-", "_")
+
+
+def choose(what: str, name: str, choices: Iterable[str], otherwise: str = "") -> str:
+    """The choice that `name` means, ignoring case and `-` against `_`."""
+    by_canonical = {canonical(choice): choice for choice in choices}
+    if canonical(name) in by_canonical:
+        return by_canonical[canonical(name)]
+    nearest = get_close_matches(canonical(name), by_canonical, n=1)
+    hint = f" (did you mean {by_canonical[nearest[0]]!r}?)" if nearest else ""
+    listed = ", ".join(by_canonical.values()) + (f", or {otherwise}" if otherwise else "")
+    raise UsageError(f"unknown {what} {name!r}{hint}; choose from {listed}")

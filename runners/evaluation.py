@@ -1,0 +1,174 @@
+"""The one evaluation loop, and `spacewar eval`."""
+
+import logging
+import math
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.special import stdtrit
+from torch import Tensor
+
+from algos import Env, Policy
+from runners import hardware
+from runners.agent import build_algorithm
+from runners.config.resolve import resolve
+from runners.config.schema import SPACEWAR, Config
+from runners.config.values import interpret
+from runners.envs import open_env
+from runners.envs.spacewar import SpacewarEnv
+from runners.errors import UsageError, choose
+from runners.run_folder import RunFolder
+from runners.seeds import Stream
+from spacewar.kernels.state import HEURISTICS
+
+_ON_THIS_MACHINE = {"device": "auto", "threads": 0}  # not where the run was trained
+_NOISE_BLOCK = 256  # decisions' worth drawn at a time
+_CHECK_EVERY = 8  # decisions between looks at whether a batch is done
+
+
+def evaluate(
+    player: str | Path,
+    settings: Mapping[str, Any] | None = None,
+    /,
+    *,
+    games: int | str = 1000,
+    seed: int | str = 0,
+    envs: int | str | None = None,
+    config: str | Path | None = None,
+    **more_settings: Any,
+) -> dict[str, Any]:
+    """Score a run folder or a heuristic on fresh games, as `spacewar eval --json` does.
+
+    Settings and `config` change the task, as in `opponents=["seek"] * 4`.
+    """
+    settings = _ON_THIS_MACHINE | {**(settings or {}), **more_settings}
+    games, seed = _at_least("games", games, 1), _at_least("seed", seed, 0)
+    folder = RunFolder(player)
+    autopilot = None
+    if folder.is_run:
+        announce_plugins(folder)
+        task = folder.read_config(settings, config)
+    else:
+        autopilot = choose("player", str(player), HEURISTICS, "a run folder")
+        task = resolve({"obs": "vector"} | settings, config)
+        if task.env != SPACEWAR:
+            raise UsageError(f"{autopilot} plays Spacewar, not {task.env}")
+    device = hardware.choose_device(task.device)
+    hardware.use_threads(task.threads)
+    envs = batch_size(task, games, device) if envs is None else _at_least("envs", envs, 1)
+    envs = min(envs, games)
+
+    env: Env
+    if autopilot:
+        env = SpacewarEnv(task, envs, device, evaluation=True, autopilot=autopilot)
+    else:
+        env = open_env(task, envs, device, evaluation=True)
+    with closing(env):
+        policy = None if autopilot else _load_policy(folder, task, env, device)
+        return report(task, play(env, policy, games, Stream.EVALUATION.of(seed)))
+
+
+def announce_plugins(folder: RunFolder) -> None:
+    for file in folder.plugin_files():
+        logging.getLogger(__name__).warning("Executing the run's plug-in %s", file)
+
+
+def batch_size(config: Config, games: int, device: torch.device) -> int:
+    """Equal batches, large enough to be quick and small enough to stay in cache."""
+    most = 16 if config.env != SPACEWAR else 2048 if config.obs == "vector" else 256
+    most *= 16 if config.env == SPACEWAR and device.type == "cuda" else 1
+    return math.ceil(games / math.ceil(games / most))
+
+
+def _at_least(name: str, value: int | str, least: int) -> int:
+    number = interpret(name, value, int)
+    if not isinstance(number, int) or not least <= number < 2**63:
+        raise UsageError(f"{name} must be a whole number from {least}, not {value!r}")
+    return number
+
+
+def _load_policy(folder: RunFolder, config: Config, env: Env, device: torch.device) -> Policy:
+    checkpoint = folder.read_checkpoint(lazily=True)
+    trained = checkpoint["spec"]
+    if (trained["shapes"], trained["actions"]) != (env.spec.shapes, env.spec.actions):
+        raise UsageError(
+            f"{folder.path} learned from {trained['shapes']} with {trained['actions']} actions, "
+            f"but this task gives {env.spec.shapes} with {env.spec.actions}"
+        )
+    with torch.random.fork_rng(devices=[]):
+        policy = build_algorithm(config, replace(env.spec, envs=1), device).policy
+    policy.load_state_dict(checkpoint["policy"])
+    return policy
+
+
+@torch.no_grad()
+def play(env: Env, policy: Policy | None, games: int, seed: tuple[int, ...]) -> dict[str, Tensor]:
+    """Each game's scores.
+
+    Every game is played to its end, with a random stream of its own for the policy's samples.
+    So no kind of game is favoured, and the size of the batch does not matter.
+    """
+    if policy is not None:
+        policy.eval()
+    batches = []
+    for first_game in range(0, games, env.spec.envs):
+        batches.append(_play_batch(env, policy, seed, first_game))
+    if policy is not None:
+        policy.train()
+    totals = torch.cat(batches)[:games].cpu()
+    return {"return": totals[:, 0]} | env.scores(totals[:, 1:])
+
+
+def _play_batch(env: Env, policy: Policy | None, seed: tuple[int, ...], first_game: int) -> Tensor:
+    envs = env.spec.envs
+    env.reset(seed, first_game)
+    step = env.current()
+    streams = [np.random.default_rng([*seed, first_game + index]) for index in range(envs)]
+    actions = torch.zeros_like(step.first, dtype=torch.int64)
+    state = step.reward.new_zeros(envs, policy.state_size if policy else 0)
+    playing = torch.ones_like(step.first)
+    totals = step.reward.new_zeros(envs, 1 + step.tallies.shape[1], dtype=torch.float64)
+    for decision in count():
+        if policy is not None:
+            if decision % _NOISE_BLOCK == 0:
+                block = np.stack([stream.random(_NOISE_BLOCK, np.float32) for stream in streams], 1)
+                noise = torch.from_numpy(block).to(state.device)
+            draw = noise[decision % _NOISE_BLOCK]
+            actions, state = policy(step.observation, state, step.first, draw)
+        step = env.step(actions)
+        playing &= ~step.first
+        totals += torch.cat([step.reward[:, None], step.tallies], dim=1) * playing[:, None]
+        if decision % _CHECK_EVERY == 0:
+            if not playing.any():
+                break
+            if not (playing & step.valid).any():  # only opponents are left
+                policy = None
+    return totals
+
+
+def report(config: Config, scores: dict[str, Tensor]) -> dict[str, Any]:
+    result: dict[str, Any] = {"games": len(scores["return"])}
+    for name in ("return", "lifetime", "survived"):
+        if name in scores:
+            result[name] = interval(scores[name])
+    if config.env == SPACEWAR:
+        result["opponents"] = [
+            {"name": name, "lifetime": interval(scores[f"opponent_{place}"])}
+            for place, name in enumerate(config.opponents)
+        ]
+    return result
+
+
+def interval(values: Tensor) -> dict[str, float | None]:
+    """The mean with Student's 95% interval, which one game cannot give."""
+    mean, games = float(values.mean()), len(values)
+    if games < 2:
+        return {"mean": mean, "low": None, "high": None}
+    margin = float(stdtrit(games - 1, 0.975)) * float(values.std()) / math.sqrt(games)
+    return {"mean": mean, "low": mean - margin, "high": mean + margin}

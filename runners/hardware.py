@@ -1,0 +1,58 @@
+"""What `auto` means on this machine. Every rule is fixed; none depends on a timing."""
+
+import platform
+from importlib.metadata import version
+
+import numba
+import torch
+
+from algos import EnvSpec
+from runners.errors import UsageError
+
+_MOST_USEFUL_THREADS = 8  # small batches slow down beyond this
+
+
+def choose_device(name: str) -> torch.device:
+    cards = torch.cuda.device_count()
+    if name == "cpu" or (name == "auto" and not cards):
+        return torch.device("cpu")
+    index = int(name.partition(":")[2] or 0)
+    if index >= cards:
+        choices = ", ".join(["auto", "cpu", *(f"cuda:{card}" for card in range(cards))])
+        raise UsageError(f"torch finds no device {name!r} here; choose from {choices}")
+    torch.cuda.set_device(index)
+    return torch.device("cuda", index)
+
+
+def use_threads(threads: int) -> None:
+    allowed = numba.config.NUMBA_NUM_THREADS  # follows the process's CPU affinity
+    threads = threads or min(allowed, _MOST_USEFUL_THREADS)
+    # With OpenMP, Numba shares torch's pool; two pools would spin against each other.
+    numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
+    numba.set_num_threads(min(threads, allowed))
+    torch.set_num_threads(threads)  # second, because starting Numba's pool can reset it
+
+
+def uses_bfloat16(precision: str, spec: EnvSpec, device: torch.device) -> bool:
+    if precision != "auto":
+        return precision == "bfloat16"
+    if all(len(shape) == 1 for shape in spec.shapes.values()):
+        return False
+    if device.type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return bool(torch.cpu._is_avx512_bf16_supported())
+
+
+def describe(device: torch.device) -> dict[str, str | int]:
+    gpu = {"gpu": torch.cuda.get_device_name(device)} if device.type == "cuda" else {}
+    return gpu | {
+        "device": str(device),
+        "cpu": f"{platform.machine()} {numba.core.codegen.ll.get_host_cpu_name()}",
+        "threads": torch.get_num_threads(),
+        "system": platform.system(),
+    }
+
+
+def versions() -> dict[str, str]:
+    packages = ("spacewar-rl", "torch", "numpy", "numba", "moderngl", "gymnasium")
+    return {"python": platform.python_version()} | {name: version(name) for name in packages}

@@ -1,0 +1,135 @@
+"""A run's files. Each is replaced whole, so a crash leaves the previous version."""
+
+import json
+import os
+import pickle
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+from typing import IO, Any
+
+import torch
+from filelock import FileLock, Timeout
+
+from runners import plugins
+from runners.config import files
+from runners.config.resolve import resolve
+from runners.config.schema import SPACEWAR, Config
+from runners.errors import RunError, UsageError
+
+FORMAT = 1
+_LOCK = ".lock"
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+        self.config_file = self.path / "config.toml"
+        self.checkpoint_file = self.path / "checkpoint.pt"
+        self.metrics_file = self.path / "metrics.csv"
+        self.summary_file = self.path / "summary.json"
+
+    @classmethod
+    def new(cls, config: Config) -> "RunFolder":
+        """Claim an unused name under runs/."""
+        task = config.obs if config.env == SPACEWAR else config.env.split(":")[-1].split("/")[-1]
+        stem = f"{Path(config.algo).stem}-{task}-seed{config.seed}-{datetime.now():%Y%m%d-%H%M%S}"
+        for attempt in count(1):
+            path = Path("runs", stem if attempt == 1 else f"{stem}-{attempt}")
+            try:
+                path.mkdir(parents=True)
+                break
+            except FileExistsError:
+                if not path.is_dir():
+                    raise
+        return cls(path)
+
+    @property
+    def is_run(self) -> bool:
+        return self.config_file.is_file()
+
+    def refuse_if_used(self) -> None:
+        if self.is_run:
+            raise UsageError(f"{self.path} already holds a run; go on with it by --resume")
+        leftovers = {_LOCK, "plugins", "config.toml.partial"}  # of a start that was killed
+        if self.path.exists() and (
+            not self.path.is_dir() or {file.name for file in self.path.iterdir()} - leftovers
+        ):
+            raise UsageError(f"{self.path} exists and is not an empty folder")
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system drops the lock when its process dies, however it dies."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.path / _LOCK).acquire(blocking=False)
+        except Timeout:
+            raise UsageError(f"another process is training in {self.path}") from None
+        with lock:
+            yield
+
+    def write_config(self, config: Config) -> None:
+        """Plug-ins are copied in, so that later edits to them do not change this run."""
+        copies = {}
+        for kind in plugins.KINDS:
+            if plugins.is_file(source := getattr(config, kind)):
+                copies[kind] = f"plugins/{kind}/{Path(source).name}"
+                copy = self.path / copies[kind]
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                if not (copy.exists() and copy.samefile(source)):
+                    shutil.copyfile(source, copy)
+        with replacing(self.config_file) as file:
+            file.write(files.as_toml(config.model_copy(update=copies)).encode())
+
+    def read_config(
+        self, settings: Mapping[str, Any] | None = None, config: str | Path | None = None
+    ) -> Config:
+        """The run's settings, with these changes."""
+        return resolve(settings or {}, config, base=self.config_file)
+
+    def plugin_files(self) -> list[str]:
+        """The Python files that opening this run executes."""
+        settings = files.read(self.config_file).settings
+        names = [str(settings.get(kind, "")) for kind in plugins.KINDS]
+        return [name for name in names if plugins.is_file(name)]
+
+    def write_checkpoint(self, state: dict[str, Any]) -> None:
+        with replacing(self.checkpoint_file, durable=True) as file:
+            torch.save({"format": FORMAT} | state, file)
+
+    def read_checkpoint(self, *, lazily: bool = False) -> dict[str, Any]:
+        """Runs no pickled code. Read `lazily`, a tensor costs nothing until it is used."""
+        path = self.checkpoint_file
+        if not path.is_file():
+            raise UsageError(f"{self.path} has no checkpoint yet")
+        try:
+            state = torch.load(path, map_location="cpu", weights_only=True, mmap=lazily)
+        except (RuntimeError, OSError, EOFError, pickle.UnpicklingError) as error:
+            raise UsageError(f"{path} is damaged, or is not a checkpoint") from error
+        found = state.get("format") if isinstance(state, dict) else None
+        if found != FORMAT:
+            raise UsageError(f"{path} has format {found}; this spacewar-rl reads format {FORMAT}")
+        return dict(state)
+
+    def write_summary(self, summary: dict[str, Any]) -> None:
+        with replacing(self.summary_file) as file:
+            file.write(json.dumps(summary, indent=2).encode() + b"\n")
+
+
+@contextmanager
+def replacing(path: Path, *, durable: bool = False) -> Iterator[IO[bytes]]:
+    partial = path.with_name(f"{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        partial.replace(path)
+    except (OSError, RuntimeError) as error:  # torch.save reports a full disk as the latter
+        raise RunError(f"cannot write {path}: {error.__context__ or error}") from error
+    finally:
+        partial.unlink(missing_ok=True)

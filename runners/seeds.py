@@ -1,0 +1,20 @@
+"""One seed gives several streams, no two of which share a game."""
+
+from enum import IntEnum
+
+import numpy as np
+
+
+class Stream(IntEnum):
+    TRAINING = 1
+    PERIODIC_EVALUATION = 2
+    FINAL_EVALUATION = 3
+    EVALUATION = 4  # `spacewar eval`: games that no run has seen, whatever its seed
+    LEARNER = 5
+
+    def of(self, seed: int) -> tuple[int, ...]:
+        # Fixed-width words: NumPy would read (2**32 + 1,) and (1, 1) as the same seed.
+        return (int(self), seed % 2**32, seed >> 32)
+
+    def integer(self, seed: int) -> int:
+        return int(np.random.SeedSequence(self.of(seed)).generate_state(1, np.uint64)[0])

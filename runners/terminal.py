@@ -1,0 +1,48 @@
+"""Results as people read them."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+
+
+def plain_console(**options: Any) -> Console:
+    """Prints text as it is: a path may hold brackets or colons."""
+    return Console(markup=False, emoji=False, highlight=False, soft_wrap=True, **options)
+
+
+def print_evaluation(player: str, result: dict[str, Any]) -> None:
+    console = plain_console()
+    console.print(f"Means over {result['games']:,} fresh games, with 95% intervals:")
+    if "lifetime" in result:
+        table = Table("Player", box=None, padding=(0, 2))
+        table.add_column("Lifetime (s)", justify="right")
+        table.add_column("")
+        table.columns[0].overflow = "fold"
+        table.add_row(player, *_figure(result["lifetime"], ".1f"), style="bold")
+        for opponent in sorted(result["opponents"], key=lambda each: -each["lifetime"]["mean"]):
+            table.add_row(opponent["name"], *_figure(opponent["lifetime"], ".1f"))
+        console.print(table)
+        console.print("Games survived:", *_figure(result["survived"], ".1%"))
+    console.print("Return:", *_figure(result["return"], ".4g"))
+
+
+def _figure(interval: dict[str, float | None], style: str) -> tuple[str, str]:
+    mean, low, high = interval["mean"], interval["low"], interval["high"]
+    return f"{mean:{style}}", "" if low is None else f"({low:{style}} to {high:{style}})"
+
+
+def print_outcome(path: Path, algo: str, summary: dict[str, Any]) -> None:
+    console, folder = plain_console(), shlex.quote(str(path))
+    steps, seconds = summary["steps"], summary["seconds"]
+    verb = "Trained" if summary["finished"] else "Stopped and saved after"
+    console.print(f"{verb} {steps:,} steps in {seconds:.0f} s.")
+    if not summary["finished"]:
+        console.print(f"To go on:\n  spacewar-train --resume {folder}")
+        return
+    if "evaluation" in summary:
+        print_evaluation(Path(algo).name, summary["evaluation"])
+    console.print(f"Next:\n  spacewar eval {folder}\n  tensorboard --logdir {folder}")
+    console.print("  spacewar algos")

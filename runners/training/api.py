@@ -1,0 +1,128 @@
+"""`spacewar-train` as a function."""
+
+import math
+import signal
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from runners import plugins
+from runners.config.files import as_table
+from runners.config.resolve import resolve
+from runners.config.schema import Config
+from runners.config.values import flatten
+from runners.errors import UsageError
+from runners.evaluation import announce_plugins
+from runners.run_folder import RunFolder
+from runners.training.display import Display
+from runners.training.loop import Loop
+from runners.training.trainer import Trainer
+
+# These say how long a run goes on, where, and what it records; not what it learns.
+_MAY_CHANGE_ON_RESUME = {
+    *("steps", "device", "renderer", "threads", "graphs"),
+    *("log_every", "checkpoint_every", "eval_every", "eval_games", "final_games"),
+}
+
+
+@dataclass(frozen=True)
+class Run:
+    path: Path
+    config: Config
+    summary: dict[str, Any]  # as in summary.json
+    signal: int | None  # the one that stopped it early
+
+
+def train(
+    settings: Mapping[str, Any] | None = None,
+    /,
+    *,
+    config: str | Path | None = None,
+    out: str | Path | None = None,
+    resume: str | Path | None = None,
+    minutes: float | str | None = None,
+    quiet: bool = False,
+    **more_settings: Any,
+) -> Run:
+    """Train, as in `train(algo="a2c", obs="vector", steps="2M", gamma=0.99)`."""
+    settings = {**(settings or {}), **more_settings}
+    seconds = _seconds(minutes)
+    if out is not None and resume is not None and Path(out).resolve() != Path(resume).resolve():
+        raise UsageError("--resume names the run's folder, so leave out --out")
+    named = resume if resume is not None else out
+    folder = None if named is None else RunFolder(named)
+    resumes = resume is not None and folder is not None and folder.is_run
+    if folder and resumes:
+        resolved = _resumed_config(folder, config, settings)
+    elif resume is not None and not settings and config is None:
+        raise UsageError(f"{resume} holds no run; give a run's flags too, to start one there")
+    else:
+        resolved = resolve(settings, config)
+        if folder:
+            folder.refuse_if_used()
+
+    with closing(Trainer(resolved)) as trainer:  # what cannot work fails before any file is made
+        folder = folder or RunFolder.new(resolved)
+        with folder.locked(), _caught_signals() as signals:
+            if not resumes:
+                folder.refuse_if_used()  # again, now that no one else can write
+            loop = Loop(trainer, folder, Display(resolved, folder.path, quiet))
+            folder.write_config(resolved)
+            deadline = time.monotonic() + seconds
+            summary = loop.run(lambda: bool(signals) or time.monotonic() > deadline)
+    return Run(folder.path, resolved, summary, signals[0] if signals else None)
+
+
+def _seconds(minutes: float | str | None) -> float:
+    try:
+        seconds = math.inf if minutes is None else float(minutes) * 60
+    except ValueError:
+        seconds = math.nan
+    if not seconds > 0:
+        raise UsageError(f"minutes must be a number above 0, not {minutes!r}")
+    return seconds
+
+
+def _resumed_config(
+    folder: RunFolder, config: str | Path | None, settings: dict[str, Any]
+) -> Config:
+    announce_plugins(folder)
+    stored, asked = folder.read_config(), folder.read_config(settings, config)
+    before, after = flatten(as_table(stored)), flatten(as_table(asked))
+    for key in [key for key in after if key not in _MAY_CHANGE_ON_RESUME]:
+        if _content(key, before.get(key)) != _content(key, after[key]):
+            raise UsageError(
+                f"{key} is {before.get(key)!r} in {folder.path}, "
+                f"so it cannot be resumed with {after[key]!r}"
+            )
+    return stored.model_copy(update={key: getattr(asked, key) for key in _MAY_CHANGE_ON_RESUME})
+
+
+def _content(key: str, value: Any) -> Any:
+    """A plug-in and the run's copy of it are the same setting."""
+    is_plugin = key in plugins.KINDS and plugins.is_file(value)
+    return Path(value).read_bytes() if is_plugin else value
+
+
+@contextmanager
+def _caught_signals() -> Iterator[list[int]]:
+    """The first Ctrl-C or SIGTERM waits for the cycle's end; a second does not."""
+    caught: list[int] = []
+
+    def catch(number: int, _: object) -> None:
+        if caught:
+            raise KeyboardInterrupt
+        caught.append(number)
+
+    may_catch = threading.current_thread() is threading.main_thread()
+    numbers = (signal.SIGINT, signal.SIGTERM) if may_catch else ()
+    previous = {number: signal.signal(number, catch) for number in numbers}
+    try:
+        yield caught
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)

@@ -1,0 +1,62 @@
+"""TensorBoard events and metrics.csv, which hold the same scalars."""
+
+import csv
+import io
+import textwrap
+
+import torch
+from torch import Tensor
+from torch.utils.tensorboard import SummaryWriter
+
+from runners.run_folder import RunFolder, replacing
+
+_PICTURED_ENVS = 8
+
+
+class Log:
+    def __init__(self, folder: RunFolder, steps: int) -> None:
+        """Forgets what an earlier process wrote after `steps`, the checkpoint we go on from."""
+        self._file = folder.metrics_file
+        self._rows: list[dict[str, str | float]] = []
+        if self._file.exists():
+            with self._file.open(encoding="utf-8-sig", newline="") as file:
+                self._rows = [row for row in csv.DictReader(file) if int(row["step"]) <= steps]
+        self._columns = list(self._rows[0]) if self._rows else []
+        self._on_disk = False
+        self._writer = SummaryWriter(str(folder.path), purge_step=steps + 1)
+
+    def scalars(self, step: int, seconds: float, values: dict[str, float]) -> None:
+        for tag, value in values.items():
+            self._writer.add_scalar(tag, value, step)
+        row: dict[str, str | float] = {"step": step, "seconds": round(seconds, 3), **values}
+        self._rows.append(row)
+        if self._on_disk and row.keys() <= set(self._columns):
+            with self._file.open("a", encoding="utf-8", newline="") as file:
+                csv.DictWriter(file, self._columns).writerow(row)
+            return
+        self._columns = ["step", "seconds", *sorted({*self._columns, *row} - {"step", "seconds"})]
+        text = io.StringIO()
+        table = csv.DictWriter(text, self._columns)
+        table.writeheader()
+        table.writerows(self._rows)
+        with replacing(self._file) as rewritten:
+            rewritten.write(text.getvalue().encode())
+        self._on_disk = True
+
+    def settings(self, step: int, toml: str) -> None:
+        self._writer.add_text("settings", textwrap.indent(toml, "    "), step)  # not Markdown
+
+    def picture(self, step: int, key: str, images: Tensor, frame_stack: int) -> None:
+        """Some envs side by side, each with its stack of frames from oldest to newest."""
+        frames = images[:_PICTURED_ENVS].cpu().unflatten(1, (frame_stack, -1))
+        if frames.shape[2] != 3:
+            frames = frames.flatten(1, 2).unsqueeze(2)
+        frames = torch.nn.functional.pad(frames, (1, 1, 1, 1), value=96)
+        sheet = frames.permute(2, 1, 3, 0, 4).flatten(3).flatten(1, 2)
+        self._writer.add_image(f"observation/{key}", sheet, step)
+
+    def flush(self) -> None:
+        self._writer.flush()
+
+    def close(self) -> None:
+        self._writer.close()

@@ -1,0 +1,69 @@
+"""Sums kept on the device between log lines, so that a cycle never waits for the host."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from algos import Metrics, Rollout, TimeStep
+
+
+class Statistics:
+    def __init__(self, step: TimeStep) -> None:
+        envs, tallies = step.tallies.shape
+        # Columns: return, decisions, then the env's tallies.
+        self._unfinished = step.tallies.new_zeros(envs, 2 + tallies)
+        self._finished = step.tallies.new_zeros(2 + tallies, dtype=torch.float64)
+        self._episodes = self._finished.new_zeros(())
+        # For each set of tags: their sums, then how many cycles reported them.
+        self._metrics: dict[tuple[str, ...], Tensor] = {}
+
+    @torch.no_grad()
+    def add(self, rollout: Rollout, metrics: Metrics) -> None:
+        tallies = torch.stack([step.tallies for step in rollout.steps[1:]])
+        gains = torch.cat([rollout.reward[..., None], rollout.valid[..., None], tallies], dim=2)
+        ends_from_here = rollout.ended.flip(0).cumsum(0).flip(0)
+        in_finished = (ends_from_here > 0)[..., None]
+        finished = (gains * in_finished).sum(0)
+        carried = self._unfinished * in_finished[0]
+        self._finished += (finished + carried).sum(0)
+        self._unfinished += (gains.sum(0) - finished) - carried
+        self._episodes += ends_from_here[0].sum()
+
+        if metrics:
+            one = self._unfinished.new_ones(())
+            values = torch.stack([*(torch.as_tensor(value) for value in metrics.values()), one])
+            if (tags := tuple(metrics)) not in self._metrics:
+                self._metrics[tags] = torch.zeros_like(values, dtype=torch.float64)
+            self._metrics[tags] += values
+
+    def learner_means(self) -> dict[str, float]:
+        means: dict[str, float] = {}
+        for tags, sums in self._metrics.items():
+            *totals, cycles = sums.tolist()
+            if cycles:
+                means |= {tag: total / cycles for tag, total in zip(tags, totals, strict=True)}
+        return means
+
+    def take(self, scores: Callable[[Tensor], dict[str, Tensor]]) -> dict[str, float]:
+        """Means since the last call. Episodes count when they end."""
+        means = self.learner_means()
+        if episodes := float(self._episodes):
+            mean = self._finished.cpu() / episodes
+            named = {"return": mean[0], "length": mean[1]} | scores(mean[2:])
+            means |= {f"episode/{name}": float(value) for name, value in named.items()}
+            means["episode/count"] = episodes
+        for sums in (self._finished, self._episodes, *self._metrics.values()):
+            sums.zero_()
+        return means
+
+    def state_dict(self) -> dict[str, Any]:
+        episodes = [self._unfinished, self._finished, self._episodes]
+        return {"episodes": episodes, "metrics": self._metrics}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        device = self._unfinished.device
+        episodes = [sums.to(device) for sums in state["episodes"]]
+        self._unfinished, self._finished, self._episodes = episodes
+        self._metrics = {tags: sums.to(device) for tags, sums in state["metrics"].items()}

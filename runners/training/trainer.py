@@ -1,0 +1,102 @@
+"""An env and an algorithm, advanced a cycle at a time."""
+
+import time
+from dataclasses import asdict
+from typing import Any
+
+import torch
+
+from algos import Rollout
+from algos.parts.backbones import Normaliser
+from runners import hardware
+from runners.agent import build_algorithm
+from runners.config.schema import Config
+from runners.envs import open_env
+from runners.seeds import Stream
+from runners.training.statistics import Statistics
+
+_EAGER_CYCLES = 3  # before a capture, these compile kernels and create what is made on first use
+
+
+class Trainer:
+    """Writes nothing. Its `state_dict` between two cycles decides all that follows."""
+
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.device = hardware.choose_device(config.device)
+        hardware.use_threads(config.threads)
+        torch.manual_seed(Stream.LEARNER.integer(config.seed))
+        self.env = open_env(config, config.envs, self.device)
+        try:
+            self.algorithm = build_algorithm(config, self.env.spec, self.device)
+            self.env.reset(Stream.TRAINING.of(config.seed))
+        except BaseException:
+            self.env.close()
+            raise
+        self.statistics = Statistics(self.env.current())
+        self.steps = 0
+        self.cycle_steps = config.envs * config.learner.cycle
+        self.env_seconds = 0.0
+        self.captures = config.graphs and self.env.capturable and self.algorithm.capturable
+        self._normalisers = [m for m in self.algorithm.modules() if isinstance(m, Normaliser)]
+        self._graph: torch.cuda.CUDAGraph | None = None
+        self._eager_cycles = 0
+
+    def cycle(self) -> None:
+        # At the cycle's middle, so that neither the first nor the last has a rate of zero.
+        progress = (self.steps + self.cycle_steps / 2) / self.config.schedule_steps
+        self.algorithm.setup.progress.fill_(min(progress, 1))
+        if self.captures and self._graph is None and self._eager_cycles == _EAGER_CYCLES:
+            self._graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(self._graph):
+                self._run_cycle()
+        if self._graph is not None:
+            self._graph.replay()
+        else:
+            self._run_cycle()
+            self._eager_cycles += 1
+        self.steps += self.cycle_steps
+
+    def _run_cycle(self) -> None:
+        algorithm, env = self.algorithm, self.env
+        steps, actions = [env.current()], []
+        for _ in range(self.config.learner.cycle):
+            actions.append(algorithm.act(steps[-1]))
+            began = time.perf_counter()
+            steps.append(env.step(actions[-1]))
+            self.env_seconds += time.perf_counter() - began
+            algorithm.observe(steps[-2], actions[-1], steps[-1])
+        rollout = Rollout(steps, actions)
+        self.statistics.add(rollout, algorithm.learn(rollout))
+        for normaliser in self._normalisers:
+            normaliser.update(rollout.observation[normaliser.key].flatten(0, 1))
+
+    def synchronise(self) -> None:
+        if self.device.type == "cuda":
+            torch.cuda.synchronize(self.device)
+
+    def state_dict(self) -> dict[str, Any]:
+        random = {"cpu": torch.get_rng_state()}
+        if self.device.type == "cuda":
+            random["cuda"] = torch.cuda.get_rng_state(self.device)
+        return {
+            "steps": self.steps,
+            "spec": asdict(self.env.spec),
+            "algorithm": self.algorithm.state_dict(),
+            "policy": self.algorithm.policy.state_dict(),  # the same tensors; stored once
+            "env": self.env.state_dict(),
+            "statistics": self.statistics.state_dict(),
+            "random": random,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.steps = state["steps"]
+        self.algorithm.load_state_dict(state["algorithm"])
+        self.env.load_state_dict(state["env"])
+        self.statistics.load_state_dict(state["statistics"])
+        torch.set_rng_state(state["random"]["cpu"])
+        if self.device.type == "cuda" and "cuda" in state["random"]:
+            torch.cuda.set_rng_state(state["random"]["cuda"], self.device)
+
+    def close(self) -> None:
+        self.env.close()

@@ -1,0 +1,85 @@
+"""The arena and its physics. docs/game.md marks each default as published or chosen."""
+
+import cmath
+import math
+
+import numpy as np
+from pydantic import Field
+
+from spacewar.settings import NonNegative, Positive, Settings
+
+TICK = 0.1  # seconds between the report's decisions
+MOST_SHIPS = 64
+_MOST_COVER = 0.4  # random placement jams at about 0.55 of the area
+
+
+class Rules(Settings):
+    """Metres and seconds throughout."""
+
+    width: Positive = 80.0
+    height: Positive = 60.0
+    time_limit: float = Field(300.0, ge=TICK, le=1e6)
+    start_gap: NonNegative = 1.0
+    """The least distance between surfaces at the start."""
+
+    obstacles: int = Field(6, ge=0, le=1000)
+    obstacle_radius: Positive = 5.0
+    obstacle_speed: NonNegative = 3.0
+    """Starting speeds are uniform up to this."""
+
+    ship_radius: Positive = 1.0
+    health: int = Field(16, ge=1, le=10_000)
+    acceleration: NonNegative = 6.0
+    turn_rate: NonNegative = 150.0
+    """Degrees a second."""
+    ship_restitution: float = Field(0.75, ge=0, le=1)
+    damage_per_speed: NonNegative = 0.55
+    """An impact costs 1 + floor(this * closing speed)."""
+    fuel: float = Field(1.5, ge=TICK, le=1e4)
+    """Seconds of thrust in a full tank."""
+    fuel_regeneration: NonNegative = 0.12
+    """Seconds of thrust regained each second."""
+
+    bullet_radius: Positive = 0.2
+    bullet_speed: NonNegative = 15.0
+    bullet_life: float = Field(3.0, ge=TICK, le=1e4)
+    reload_time: NonNegative = 0.5
+    clip: int = Field(5, ge=0, le=100)
+    """Bullets that a ship may have in flight."""
+
+    @property
+    def largest_radius(self) -> float:
+        obstacle = self.obstacle_radius if self.obstacles else 0.0
+        return max(obstacle, self.ship_radius, self.bullet_radius)
+
+    def check_room(self, ships: int) -> None:
+        """Refuse an arena in which bodies could not be placed, or could touch on two sides."""
+        least_side = 5 * self.largest_radius + 2 * self.start_gap
+        if min(self.width, self.height) < least_side:
+            raise ValueError(f"width and height must be at least {least_side:g} for these bodies")
+        ship, obstacle = (
+            math.pi * (radius + self.start_gap / 2) ** 2
+            for radius in (self.ship_radius, self.obstacle_radius)
+        )
+        room = _MOST_COVER * self.width * self.height
+        if ships > (most := min(int(room / ship), MOST_SHIPS)):
+            raise ValueError(f"{ships} ships do not fit this arena; at most {most} do")
+        if self.obstacles > (most := int((room - ships * ship) / obstacle)):
+            raise ValueError(f"{self.obstacles} obstacles do not fit this arena; at most {most} do")
+
+    def record(self, stride: int, period: int) -> np.ndarray:
+        """These rules and what follows from them, as run-time data for the kernels."""
+        values = self.model_dump() | {
+            "tick": TICK,
+            "stride": stride,
+            "period": period,
+            "game_ticks": round(self.time_limit / TICK),
+            "bullet_ticks": round(self.bullet_life / TICK),
+            "reload_ticks": round(self.reload_time / TICK),
+            "left_turn": cmath.rect(1, math.radians(self.turn_rate * TICK)),
+            "farthest": math.hypot(self.width, self.height) / 2,
+            "safe_travel": min(self.width, self.height) / 2 - 2 * self.largest_radius,
+        }
+        formats = {int: "i4", float: "f4", complex: "c8"}
+        dtype = np.dtype([(key, formats[type(value)]) for key, value in values.items()], align=True)
+        return np.array([tuple(values.values())], dtype)
