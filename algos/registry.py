@@ -8,6 +8,15 @@ from algos.algorithm import Algorithm
 ENTRY_POINT_GROUP = "spacewar.algorithms"
 BUILT_IN = {
     "a2c": "algos.a2c:A2C",
+    "a2c-lstm": "algos.a2c_lstm:A2CLSTM",
+    "ppo": "algos.ppo:PPO",
+    "reinforce": "algos.reinforce:Reinforce",
+    "ddqn": "algos.ddqn:DDQN",
+    "dueling": "algos.dueling:Dueling",
+    "c51": "algos.c51:C51",
+    "drqn": "algos.drqn:DRQN",
+    "sarsa": "algos.sarsa:Sarsa",
+    "olgarb": "algos.olgarb:Olgarb",
 }
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numba import cuda
+from numba.cuda.typing.typeof import typeof
 
 from render.kernel import GPU_LANES, Array, Kernel, specialise
 
@@ -64,5 +65,5 @@ def _cuda_launcher(kernel: Kernel) -> Any:
 def compile_to_ptx(kernel: Kernel, batch: tuple[Array, ...]) -> str:
     """Compile for a batch of these types, as a check that needs no GPU."""
     launcher = _cuda_launcher(kernel).py_func
-    ptx, _ = cuda.compile_ptx(launcher, (cuda.typeof(0), cuda.typeof(batch)), cc=(9, 0))
+    ptx, _ = cuda.compile_ptx(launcher, (typeof(0), typeof(batch)), cc=(9, 0))
     return str(ptx)

@@ -38,7 +38,7 @@ class Weights(Settings):
 
 _KEY_COSTS = dict.fromkeys(("thrust", "turn", "fire"), -0.03333)
 REWARDS = {
-    "survival": Weights(damage=-0.25, death=-1),
+    "survival": Weights(alive=0.005, damage=-0.25, death=-1, thrust=-0.005, turn=-0.002),
     "sarsa-2006": Weights(alive=1, damage=-5, death=-20, **_KEY_COSTS),
     "olgarb-2006": Weights(alive=1, damage=-1000, death=-10_000, speed_squared=-1, **_KEY_COSTS),
 }

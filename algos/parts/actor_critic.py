@@ -5,10 +5,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from algos.algorithm import Policy, Setup
+from algos.algorithm import Algorithm, Fraction, Metrics, NonNegative, Policy, Settings, Setup
 from algos.contracts import Observation, TimeStep
 from algos.parts.encoders import orthogonal
 from algos.parts.network import Network
+from algos.parts.losses import explained_variance, masked_mean
+from algos.parts.optimiser import Optimiser, linear
 
 
 def sample(logits: Tensor, noise: Tensor) -> Tensor:
@@ -16,11 +18,6 @@ def sample(logits: Tensor, noise: Tensor) -> Tensor:
     # With the actions outermost, each operation runs along the envs, and vectorises.
     below = logits.T.softmax(dim=0).cumsum(dim=0)[:-1]
     return (below <= noise).sum(dim=0)
-
-
-def split(outputs: Tensor) -> tuple[Tensor, Tensor]:
-    """Logits and values."""
-    return outputs[..., :-1], outputs[..., -1]
 
 
 class ActorCritic(Policy):
@@ -35,11 +32,16 @@ class ActorCritic(Policy):
         self.network = Network(setup.backbone(), head, memory)
         self.state_size = self.network.state_size
 
+    @staticmethod
+    def split(outputs: Tensor) -> tuple[Tensor, Tensor]:
+        """Logits and values."""
+        return outputs[..., :-1], outputs[..., -1]
+
     def forward(
         self, observation: Observation, state: Tensor, first: Tensor, noise: Tensor
     ) -> tuple[Tensor, Tensor]:
         outputs, state = self.network(observation, state, first)
-        return sample(split(outputs)[0], noise), state
+        return sample(self.split(outputs)[0], noise), state
 
 
 class Acted(NamedTuple):
@@ -63,13 +65,54 @@ class Actor(nn.Module):
         outputs, state = network(step.observation, self._states[-1], step.first)
         self._outputs.append(outputs)
         self._states.append(state)
-        logits, values = split(outputs.detach())
+        logits, values = ActorCritic.split(outputs.detach())
         return sample(logits, torch.rand_like(values))
 
     def finish(self, network: Network, last: TimeStep) -> Acted:
         with torch.no_grad():
             self.state.copy_(self._states[-1])
-            _, last_value = split(network(last.observation, self.state, last.first)[0])
-        acted = Acted(*split(torch.stack(self._outputs)), last_value, self._states[0])
+            _, last_value = ActorCritic.split(network(last.observation, self.state, last.first)[0])
+        acted = Acted(*ActorCritic.split(torch.stack(self._outputs)), last_value, self._states[0])
         self._outputs, self._states = [], []
         return acted
+
+
+class PolicyGradientSettings(Settings):
+    value_weight: NonNegative = 0.5
+    entropy_weight: NonNegative = 0.01
+    final_entropy_weight: Fraction = 1.0
+    """The share of `entropy_weight` left at the end of a linear decay."""
+    standardise_advantages: bool = True
+
+
+class PolicyGradient(Algorithm):
+    """What A2C, PPO and REINFORCE share. They differ in the objective that they `improve`."""
+
+    settings: PolicyGradientSettings
+    policy: ActorCritic
+
+    def __init__(self, settings: PolicyGradientSettings, setup: Setup, memory: int = 0) -> None:
+        super().__init__(settings, setup)
+        self.policy = ActorCritic(setup, memory)
+        self.actor = Actor(setup.spec.envs, self.policy.state_size)
+        self.optimiser = Optimiser(self.policy.parameters(), settings, setup.progress)
+
+    def act(self, step: TimeStep) -> Tensor:
+        return self.actor.act(self.policy.network, step)
+
+    def improve(
+        self, objective: Tensor, entropy: Tensor, values: Tensor, targets: Tensor, valid: Tensor
+    ) -> Metrics:
+        """One gradient step: up the objective and the entropy, down the critic's error."""
+        settings = self.settings
+        bonus = settings.entropy_weight * linear(1, settings.final_entropy_weight, self.setup.progress)
+        policy_loss = -masked_mean(objective, valid)
+        value_loss = masked_mean((values - targets) ** 2, valid)
+        entropy = masked_mean(entropy, valid)
+        loss = policy_loss + settings.value_weight * value_loss - bonus * entropy
+        return self.optimiser.minimise(loss) | {
+            "loss/policy": policy_loss.detach(),
+            "loss/value": value_loss.detach(),
+            "learner/entropy": entropy.detach(),
+            "learner/explained_variance": explained_variance(values.detach(), targets, valid),
+        }

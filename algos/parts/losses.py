@@ -52,3 +52,31 @@ def log_probability_and_entropy(logits: Tensor, actions: Tensor) -> tuple[Tensor
     log_policy = logits.movedim(-1, 0).log_softmax(dim=0)  # a short last axis would be slow
     entropy = -(log_policy.exp() * log_policy).sum(dim=0)
     return log_policy.gather(0, actions[None])[0], entropy
+
+
+def n_step_returns(
+    reward: Tensor, *, terminated: Tensor, ended: Tensor, gamma: float
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Sum [n, ...] rewards up to an episode's end.
+
+    Returns the sum, the discount of the value to bootstrap from, and how many steps on that is.
+    """
+    counts = ended.cumsum(dim=0) == ended  # no end comes before this step
+    steps = counts.cumsum(dim=0)
+    returns = (reward * counts * gamma ** (steps - 1)).sum(dim=0)
+    return returns, gamma ** steps[-1] * ~(terminated & counts).any(dim=0), steps[-1]
+
+
+def project(probabilities: Tensor, atoms: Tensor, low: float, high: float) -> Tensor:
+    """Move mass at `atoms` onto as many evenly spaced ones, from `low` to `high` (C51)."""
+    last = atoms.shape[-1] - 1
+    place = ((atoms - low) * (last / (high - low))).clamp(0, last)
+    below = place.nan_to_num().long().clamp(max=last - 1)
+    upper_part = probabilities * (place - below)
+    projected = torch.zeros_like(probabilities).scatter_add_(-1, below, probabilities - upper_part)
+    return projected.scatter_add_(-1, below + 1, upper_part)
+
+
+def clipped_surrogate(ratio: Tensor, advantages: Tensor, clip: float) -> Tensor:
+    """PPO's objective, to be maximised."""
+    return torch.minimum(ratio * advantages, ratio.clamp(1 - clip, 1 + clip) * advantages)

@@ -32,17 +32,34 @@ class Network(nn.Module):
         self, observation: Observation, state: Tensor, first: Tensor
     ) -> tuple[Tensor, Tensor]:
         """The same for [T, envs], with one pass through the backbone."""
-        features = self.backbone({key: value.flatten(0, 1) for key, value in observation.items()})
+        features = self._features(observation)
         if self.lstm is not None:
             remembered = []
-            for now, begins in zip(features.unflatten(0, first.shape), first, strict=True):
+            for now, begins in zip(features, first, strict=True):
                 now, state = self._remember(now, state, begins)
                 remembered.append(now)
-            features = torch.cat(remembered)
-        return self.head(features).unflatten(0, first.shape), state
+            features = torch.stack(remembered)
+        return self.head(features), state
+
+    def at_once(self, observation: Observation) -> Tensor:
+        """`unroll` for a network without memory."""
+        return self.head(self._features(observation))
+
+    def _features(self, observation: Observation) -> Tensor:
+        steps = len(next(iter(observation.values())))
+        flat = {key: value.flatten(0, 1) for key, value in observation.items()}
+        return self.backbone(flat).unflatten(0, (steps, -1))
 
     def _remember(self, features: Tensor, state: Tensor, first: Tensor) -> tuple[Tensor, Tensor]:
         if self.lstm is None:
             return features, state
         output, cell = self.lstm(features, (state * ~first[:, None]).chunk(2, dim=1))
         return torch.cat([features, output], dim=1), torch.cat([output, cell], dim=1)
+
+
+@torch.no_grad()
+def follow(target: nn.Module, online: nn.Module, rate: float) -> None:
+    """Move a target network's weights `rate` of the way to the online one's; copy the buffers."""
+    torch._foreach_lerp_(list(target.parameters()), list(online.parameters()), rate)
+    for stale, fresh in zip(target.buffers(), online.buffers(), strict=True):
+        stale.copy_(fresh)

@@ -21,16 +21,17 @@ def scheduled_learning_rate(settings: Settings, progress: Tensor) -> Tensor:
 
 
 class Optimiser(nn.Module):
-    """Fused Adam, with its state in buffers and no read by the host.
+    """Clipped, fused Adam, or `plain` gradient descent. Its state is buffers; it reads no tensor.
 
-    A step whose gradient is not finite is skipped, and the norm that it reports stops the run.
+    Adam skips a gradient that is not finite. Either way, the norm that is reported stops the run.
     """
 
-    def __init__(self, weights: Iterable[Tensor], settings: Settings, progress: Tensor) -> None:
+    def __init__(self, weights: Iterable[Tensor], settings: Settings, progress: Tensor, plain: bool = False) -> None:
         super().__init__()
+        self._plain = plain
         self._weights = [weight for weight in weights if weight.requires_grad]
         self._settings, self._progress = settings, progress
-        for index, weight in enumerate(self._weights):
+        for index, weight in enumerate([] if plain else self._weights):
             self.register_buffer(f"mean_{index}", torch.zeros_like(weight))
             self.register_buffer(f"square_{index}", torch.zeros_like(weight))
             self.register_buffer(f"steps_{index}", weight.new_zeros(()))
@@ -48,6 +49,13 @@ class Optimiser(nn.Module):
     def descend(self, gradients: list[Tensor]) -> Metrics:
         norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
         rate = scheduled_learning_rate(self._settings, self._progress)
+        if self._plain:
+            torch._foreach_sub_(self._weights, torch._foreach_mul(gradients, rate))
+        else:
+            self._adam(gradients, norm, rate)
+        return {"learner/gradient_norm": norm, "learner/learning_rate": rate}
+
+    def _adam(self, gradients: list[Tensor], norm: Tensor, rate: Tensor) -> None:
         adam(
             self._weights,
             gradients,
@@ -66,4 +74,3 @@ class Optimiser(nn.Module):
             amsgrad=False,
             maximize=False,
         )
-        return {"learner/gradient_norm": norm, "learner/learning_rate": rate}

@@ -46,6 +46,8 @@ class Config(Settings):
     """Of the backbone. `auto` is bfloat16 for images where the hardware has it."""
     threads: int = Field(0, ge=0, le=1024)
     """0 for one a core, up to 8."""
+    processes: Literal["auto", "always", "never"] = "auto"
+    """Whether each Gymnasium env gets its own process; `auto` is yes for those with images."""
     graphs: bool = True
     """Replay whole cycles as CUDA graphs where the env and the algorithm allow."""
 

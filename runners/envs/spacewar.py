@@ -62,10 +62,10 @@ class SpacewarEnv:
 
         # Views of the game's own memory.
         latest = game.latest[0]
-        self._observation = {key: _view(array) for key, array in latest.observation.items()}
-        self._signals = [_view(array) for array in latest[1:-1]]
-        self._actions = _view(game.world.actions)[0]
-        self._events = _view(game.world.event_values)
+        self._observation = {key: torch.as_tensor(array) for key, array in latest.observation.items()}
+        self._signals = [torch.as_tensor(array) for array in latest[1:-1]]
+        self._actions = torch.as_tensor(game.world.actions)[0]
+        self._events = torch.as_tensor(game.world.event_values)
 
         self.spec = EnvSpec(
             envs,
@@ -121,10 +121,6 @@ class SpacewarEnv:
 
     def close(self) -> None:
         self.game.close()
-
-
-def _view(array: Any) -> Tensor:
-    return torch.as_tensor(array, device=None if hasattr(array, "copy_to_host") else "cpu")
 
 
 @cache

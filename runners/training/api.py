@@ -24,7 +24,7 @@ from runners.training.trainer import Trainer
 
 # These say how long a run goes on, where, and what it records; not what it learns.
 _MAY_CHANGE_ON_RESUME = {
-    *("steps", "device", "renderer", "threads", "graphs"),
+    *("steps", "device", "renderer", "threads", "processes", "graphs"),
     *("log_every", "checkpoint_every", "eval_every", "eval_games", "final_games"),
 }
 

@@ -1,0 +1,52 @@
+"""Recurrent DQN (Hausknecht and Stone 2015) with stored state and burn-in (Kapturowski 2019)."""
+
+import torch
+from torch import Tensor
+
+from algos.algorithm import Count, Setup, Size
+from algos.ddqn import DDQN, DDQNSettings
+from algos.parts.action_values import Greedy
+from algos.parts.network import Network
+
+
+class DRQNSettings(DDQNSettings):
+    batch_size: Count = 32
+    """Sequences."""
+    memory: Count = 64
+    """LSTM units."""
+    length: Count = 12
+    """Transitions learned from in each sequence."""
+    burn_in: Size = 2
+    """Transitions before those, which only refresh the stored state."""
+
+
+class DRQN(DDQN):
+    """Double DQN with an LSTM, trained on sequences."""
+
+    Settings = DRQNSettings
+    settings: DRQNSettings
+
+    def __init__(self, settings: DRQNSettings, setup: Setup) -> None:
+        self.burn_in, self.length = settings.burn_in, settings.length
+        super().__init__(settings, setup)
+
+    def make_policy(self) -> Greedy:
+        return Greedy(self.setup, self.settings.dueling, self.settings.memory)
+
+    def forward_passes(self, window: Tensor, steps: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        observation, first = self.replay.observation(window), self.replay["first"][window]
+
+        def unroll(network: Network, part: slice, state: Tensor) -> tuple[Tensor, Tensor]:
+            seen = {key: value[part] for key, value in observation.items()}
+            return network.unroll(seen, state, first[part])
+
+        network, state = self.policy.network, self.replay["state"][window[0]]
+        with torch.no_grad():
+            target = unroll(self.target, slice(None), state)[0][self.burn_in :]
+            if self.burn_in:
+                _, state = unroll(network, slice(self.burn_in), state)
+        online, _ = unroll(network, slice(self.burn_in, None), state)
+
+        later = torch.arange(self.length, device=steps.device)[:, None] + steps
+        later = later[..., None, None].expand(-1, -1, *online.shape[2:])
+        return online[: self.length], online.detach().gather(0, later), target.gather(0, later)

@@ -1,0 +1,59 @@
+"""OLGARB (Weaver and Tao 2001), as in section 3.2 of the 2006 report."""
+
+import torch
+from torch import Tensor, nn
+
+from algos.algorithm import Algorithm, Fraction, Metrics, NonNegative, Setup
+from algos.contracts import Rollout, TimeStep
+from algos.parts.actor_critic import ActorCritic
+from algos.parts.losses import log_probability_and_entropy, masked_mean
+from algos.parts.traces import Traces, TraceSettings
+
+
+class OlgarbSettings(TraceSettings):
+    gamma: Fraction = 0.9
+    """The decay of the traces: higher is less biased, and noisier."""
+    entropy_weight: NonNegative = 0.0
+    """Adds this times an action's surprise to its reward. The report has none."""
+
+
+class Olgarb(Algorithm):
+    """Online policy gradient with traces, against the average reward; it learns no values."""
+
+    Settings = OlgarbSettings
+    capturable = True
+    settings: OlgarbSettings
+    policy: ActorCritic
+
+    def __init__(self, settings: OlgarbSettings, setup: Setup) -> None:
+        super().__init__(settings, setup)
+        self.policy = ActorCritic(setup)
+        self.traces = Traces(self.policy.network, settings, setup)
+        self.reward_sum = nn.Buffer(torch.zeros((), dtype=torch.float64))
+        self.reward_count = nn.Buffer(torch.zeros((), dtype=torch.int64))
+
+    @torch.no_grad()
+    def act(self, step: TimeStep) -> Tensor:
+        return self.policy(step.observation, None, None, torch.rand_like(step.reward))[0]
+
+    @torch.no_grad()
+    def observe(self, step: TimeStep, actions: Tensor, following: TimeStep) -> None:
+        settings, network, valid = self.settings, self.policy.network, following.valid
+        self.reward_sum += following.reward.sum()
+        self.reward_count += valid.sum()
+        baseline = (self.reward_sum / self.reward_count.clamp(min=1)).float()
+
+        surprise = -self.traces.extend(network, step, actions, _log_probability, settings.gamma)
+        entropy = masked_mean(surprise, valid)
+        errors = following.reward - baseline + settings.entropy_weight * (surprise - entropy)
+        self._metrics = self.traces.ascend(errors, valid) | {
+            "learner/baseline": baseline,
+            "learner/entropy": entropy,
+        }
+
+    def learn(self, rollout: Rollout) -> Metrics:
+        return self._metrics
+
+
+def _log_probability(outputs: Tensor, actions: Tensor) -> Tensor:
+    return log_probability_and_entropy(ActorCritic.split(outputs)[0], actions)[0]

@@ -1,0 +1,80 @@
+"""The head, policy and exploration of the value learners."""
+
+import torch
+from torch import Tensor, nn
+
+from algos.algorithm import Fraction, Policy, Settings, Setup
+from algos.contracts import Observation
+from algos.parts.encoders import orthogonal
+from algos.parts.network import Network
+from algos.parts.optimiser import linear
+
+_STREAM_WIDTH = 64
+
+
+class ValueHead(nn.Module):
+    """Features to [..., actions, atoms]; with `dueling`, through two streams (Wang et al. 2016)."""
+
+    def __init__(self, width: int, actions: int, atoms: int, dueling: bool) -> None:
+        super().__init__()
+
+        def stream(outputs: int) -> nn.Module:
+            if not dueling:
+                return orthogonal(nn.Linear(width, outputs), gain=0.01)
+            hidden = orthogonal(nn.Linear(width, _STREAM_WIDTH))
+            last = orthogonal(nn.Linear(_STREAM_WIDTH, outputs), gain=0.01)
+            return nn.Sequential(hidden, nn.ReLU(inplace=True), last)
+
+        self.atoms = atoms
+        self.advantages = stream(actions * atoms)
+        self.value = stream(atoms) if dueling else None
+
+    def forward(self, features: Tensor) -> Tensor:
+        outputs = self.advantages(features).unflatten(-1, (-1, self.atoms))
+        if self.value is None:
+            return outputs
+        return self.value(features).unsqueeze(-2) + outputs - outputs.mean(dim=-2, keepdim=True)
+
+
+class Greedy(Policy):
+    """Takes the action of the highest value."""
+
+    def __init__(self, setup: Setup, dueling: bool = False, memory: int = 0, atoms: int = 1) -> None:
+        super().__init__()
+        self.network = Network(
+            setup.backbone(),
+            lambda width: ValueHead(width, setup.spec.actions, atoms, dueling),
+            memory,
+        )
+        self.state_size = self.network.state_size
+
+    def values(self, outputs: Tensor) -> Tensor:
+        """Expected returns from [..., atoms]."""
+        return outputs[..., 0]
+
+    def forward(
+        self, observation: Observation, state: Tensor, first: Tensor, noise: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        outputs, state = self.network(observation, state, first)
+        return self.values(outputs).argmax(dim=-1), state
+
+
+def of_action(outputs: Tensor, actions: Tensor) -> Tensor:
+    """[..., actions, atoms] to [..., atoms]."""
+    index = actions[..., None, None].expand(*actions.shape, 1, outputs.shape[-1])
+    return outputs.gather(-2, index).squeeze(-2)
+
+
+class ExplorationSettings(Settings):
+    first_epsilon: Fraction = 1.0
+    last_epsilon: Fraction = 0.02
+    exploration: Fraction = 0.3
+    """The share of training over which epsilon falls."""
+
+    def epsilon(self, progress: Tensor) -> Tensor:
+        return linear(self.first_epsilon, self.last_epsilon, progress, until=self.exploration)
+
+
+def explore(greedy: Tensor, epsilon: Tensor, actions: int) -> Tensor:
+    explores = torch.rand(greedy.shape, device=greedy.device) < epsilon
+    return torch.where(explores, torch.randint_like(greedy, actions), greedy)

@@ -1,0 +1,121 @@
+"""Replay on the training device, with each frame stored once and no read by the host."""
+
+import torch
+from torch import Tensor, nn
+
+from algos.contracts import EnvSpec, Observation, Rollout
+
+_FLAGS = ("first", "terminated", "ended", "valid")
+
+
+class Replay(nn.Module):
+    """A ring of rows, each holding one transition of every env.
+
+    An *index* is a transition's place in the flattened ring, and `replay["reward"][index]` reads
+    a field. `extras` names more float32 fields, with their shapes.
+    """
+
+    def __init__(self, spec: EnvSpec, rows: int, **extras: tuple[int, ...]) -> None:
+        super().__init__()
+        self.spec, self.rows, self.size = spec, rows, rows * spec.envs
+        self.written = nn.Buffer(torch.zeros((), dtype=torch.int64))  # rows, ever
+        self._has_images = any(len(shape) == 3 for shape in spec.shapes.values())
+        for place, shape in enumerate(spec.shapes.values()):
+            if len(shape) == 3:
+                frame = (shape[0] // spec.frame_stack, *shape[1:])
+                self._add_field(f"observation_{place}", frame, torch.uint8)
+            else:
+                self._add_field(f"observation_{place}", shape, torch.float32)
+        self._add_field("actions", (), torch.int64)
+        for name in _FLAGS:
+            self._add_field(name, (), torch.bool)
+        for name, shape in {"reward": (), **extras}.items():
+            self._add_field(name, shape, torch.float32)
+
+    def _add_field(self, name: str, shape: tuple[int, ...], dtype: torch.dtype) -> None:
+        self.register_buffer(name, torch.zeros(self.size, *shape, dtype=dtype))
+
+    def __getitem__(self, name: str) -> Tensor:
+        return getattr(self, name)
+
+    def add(self, rollout: Rollout, **extras: Tensor) -> None:
+        fields = {name: getattr(rollout, name) for name in ("actions", "reward", *_FLAGS)} | extras
+        for place, key in enumerate(self.spec.shapes):
+            seen = [step.observation[key] for step in rollout.steps[:-1]]
+            newest = self[f"observation_{place}"].shape[1]
+            fields[f"observation_{place}"] = torch.stack([each[:, -newest:] for each in seen])
+        rows = (self.written + self._range(len(rollout.actions))) % self.rows
+        for name, values in fields.items():
+            self[name].unflatten(0, (self.rows, -1)).index_copy_(0, rows, values)
+        self.written += len(rows)
+
+    def later(self, index: Tensor, steps: Tensor | int) -> Tensor:
+        return (index + steps * self.spec.envs) % self.size
+
+    def window(self, index: Tensor, length: int) -> Tensor:
+        """[length, batch]: each transition, and those that follow it in its env."""
+        return self.later(index, self._range(length)[:, None])
+
+    def observation(self, index: Tensor) -> Observation:
+        """What the actions at `index` were chosen from, with frame stacks rebuilt."""
+        stack = [index]
+        for _ in range(self.spec.frame_stack - 1 if self._has_images else 0):
+            stack.insert(0, torch.where(self["first"][stack[0]], stack[0], self.later(stack[0], -1)))
+        observation = {}
+        for place, (key, shape) in enumerate(self.spec.shapes.items()):
+            wanted = torch.stack(stack, dim=-1) if len(shape) == 3 else index
+            values = self[f"observation_{place}"].index_select(0, wanted.flatten())
+            observation[key] = values.view(*index.shape, *shape)
+        return observation
+
+    def ages(self) -> Tensor:
+        """[rows]: 0 for the newest row."""
+        return (self.written - 1 - self._range(self.rows)) % self.rows
+
+    def oldest_age(self) -> Tensor:
+        """Of the rows whose stacks can still be rebuilt."""
+        lookback = self.spec.frame_stack - 1 if self._has_images else 0
+        return torch.where(self.written > self.rows, self.rows - lookback, self.written) - 1
+
+    def sample(self, batch: int, length: int) -> tuple[Tensor, Tensor]:
+        """Indices at which `length` transitions can be read, and weights: 0 while none can."""
+        choices = (self.oldest_age() - length + 2) * self.spec.envs
+        back = torch.randint(2**62, (batch,), device=choices.device) % choices.clamp(min=1)
+        index = ((self.written - length + 1) * self.spec.envs - 1 - back) % self.size
+        return index, (choices > 0).float().expand(batch)
+
+    def _range(self, length: int) -> Tensor:
+        return torch.arange(length, device=self.written.device)
+
+
+class Priorities(nn.Module):
+    """Proportional prioritised sampling from a `Replay` (Schaul et al. 2016)."""
+
+    def __init__(self, size: int, alpha: float) -> None:
+        super().__init__()
+        self.alpha = alpha
+        self.shares = nn.Buffer(torch.zeros(size))  # priority ** alpha
+        self.largest = nn.Buffer(torch.ones(()))
+
+    def welcome(self, replay: Replay, rows: int) -> None:
+        """Give the newest rows the largest priority so far."""
+        shares = self.shares.view(replay.rows, -1)
+        shares.copy_(torch.where(replay.ages()[:, None] < rows, self.largest, shares))
+
+    def sample(
+        self, replay: Replay, batch: int, length: int, beta: Tensor | float
+    ) -> tuple[Tensor, Tensor]:
+        """As `Replay.sample`, with importance weights of which the largest is 1."""
+        ages = replay.ages()
+        readable = (ages >= length - 1) & (ages <= replay.oldest_age())
+        shares = (self.shares.view(replay.rows, -1) * readable[:, None]).flatten()
+        below = shares.cumsum(0, dtype=torch.float64)
+        draws = (1 - torch.rand(batch, dtype=below.dtype, device=below.device)) * below[-1]
+        index = torch.searchsorted(below, draws)
+        drawn = shares[index]
+        return index, torch.where(drawn > 0, (drawn.min() / drawn) ** beta, 0)
+
+    def update(self, index: Tensor, priorities: Tensor) -> None:
+        shares = (priorities + 1e-6) ** self.alpha
+        self.shares.scatter_reduce_(0, index, shares, "amax", include_self=False)
+        self.largest.clamp_(min=shares.max())

@@ -1,0 +1,59 @@
+"""Sarsa(lambda) (Sutton and Barto 1998), online, as in section 3.1 of the 2006 report."""
+
+import torch
+from torch import Tensor, nn
+
+from algos.algorithm import Algorithm, Fraction, Metrics, Setup
+from algos.contracts import Rollout, TimeStep
+from algos.parts.action_values import ExplorationSettings, Greedy, explore, of_action
+from algos.parts.losses import masked_mean
+from algos.parts.traces import Traces, TraceSettings
+
+
+class SarsaSettings(ExplorationSettings, TraceSettings):
+    trace_lambda: Fraction = 0.7
+    dueling: bool = False
+
+
+class Sarsa(Algorithm):
+    """On-policy TD learning with eligibility traces; an update after every step."""
+
+    Settings = SarsaSettings
+    capturable = True
+    settings: SarsaSettings
+    policy: Greedy
+
+    def __init__(self, settings: SarsaSettings, setup: Setup) -> None:
+        super().__init__(settings, setup)
+        self.policy = Greedy(setup, settings.dueling)
+        self.traces = Traces(self.policy.network, settings, setup)
+        # An update needs the next action, so it is chosen a step early.
+        self.next_actions = nn.Buffer(torch.randint(setup.spec.actions, (setup.spec.envs,)))
+
+    def act(self, step: TimeStep) -> Tensor:
+        return self.next_actions.clone()
+
+    @torch.no_grad()
+    def observe(self, step: TimeStep, actions: Tensor, following: TimeStep) -> None:
+        settings, network = self.settings, self.policy.network
+        epsilon = settings.epsilon(self.setup.progress)
+        outputs, _ = network(following.observation, None, None)
+        greedy = self.policy.values(outputs).argmax(dim=-1)
+        self.next_actions.copy_(explore(greedy, epsilon, self.setup.spec.actions))
+
+        decay = settings.gamma * settings.trace_lambda
+        values = self.traces.extend(network, step, actions, _action_value, decay)
+        next_values = _action_value(outputs, self.next_actions) * ~following.terminated
+        errors = following.reward + settings.gamma * next_values - values
+        self._metrics = self.traces.ascend(errors, following.valid) | {
+            "learner/mean_q": masked_mean(values, following.valid),
+            "learner/td_error": masked_mean(errors.abs(), following.valid),
+            "learner/epsilon": epsilon,
+        }
+
+    def learn(self, rollout: Rollout) -> Metrics:
+        return self._metrics
+
+
+def _action_value(outputs: Tensor, actions: Tensor) -> Tensor:
+    return of_action(outputs, actions)[..., 0]
