@@ -12,24 +12,30 @@ class A2CSettings(PolicyGradientSettings):
     gae_lambda: Fraction = 0.9
     memory: Size = 0
     """LSTM units; 0 for none."""
+    recompute: bool = False
+    """Learn from one batched forward pass, not those that acted: quicker for small networks."""
 
 
 class A2C(PolicyGradient):
-    """One gradient step for each cycle, through the very forward passes that acted."""
+    """Advantage actor-critic: one gradient step for each cycle."""
 
-    Settings = A2CSettings
+    Settings: type[A2CSettings] = A2CSettings
     capturable = True
     settings: A2CSettings
 
     def __init__(self, settings: A2CSettings, setup: Setup) -> None:
-        super().__init__(settings, setup, settings.memory)
+        super().__init__(settings, setup, settings.memory, keeps_graph=not settings.recompute)
 
     def learn(self, rollout: Rollout) -> Metrics:
-        acted = self.actor.finish(self.policy.network, rollout.steps[-1])
+        network = self.policy.network
+        acted = self.actor.finish(network, rollout.steps[-1])
         advantages, targets = self.advantages_and_targets(rollout, acted)
-        log_probability, entropy = log_probability_and_entropy(acted.logits, rollout.actions)
-        objective = log_probability * advantages
-        return self.improve(objective, entropy, acted.values, targets, rollout.valid)
+        logits, values = acted.logits, acted.values
+        if self.settings.recompute:
+            outputs, _ = network.unroll(rollout.observation, acted.state, rollout.first)
+            logits, values = self.policy.split(outputs)
+        log_probability, entropy = log_probability_and_entropy(logits, rollout.actions)
+        return self.improve(log_probability * advantages, entropy, values, targets, rollout.valid)
 
     def advantages_and_targets(self, rollout: Rollout, acted: Acted) -> tuple[Tensor, Tensor]:
         values = acted.values.detach()

@@ -1,5 +1,6 @@
 """What an algorithm is: its settings, how it acts and how it learns."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, TypeAlias
@@ -12,6 +13,7 @@ from algos.contracts import EnvSpec, Observation, Rollout, Shapes, TimeStep
 from algos.parts.backbones import Backbone
 
 Metrics: TypeAlias = dict[str, Tensor]  # scalars by TensorBoard tag
+_MOST_OF_MEMORY = 0.7  # for any one thing
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Positive = Annotated[float, Field(gt=0)]
@@ -48,15 +50,28 @@ class Setup:
     encoder: Callable[[Shapes], nn.Module]
     bfloat16: bool = False
     normalise: bool = False
+    memory: float = math.inf  # bytes that the device has
 
-    def backbone(self, *keys: str) -> Backbone:
-        """A new copy of the run's backbone, on these parts of the observation or on all."""
+    def reserve(self, name: str, count: int, bytes_each: float) -> None:
+        """Refuse a setting whose `count` things would not fit, before they are allocated."""
+        if count > (most := self.memory * _MOST_OF_MEMORY / bytes_each):
+            raise ValueError(
+                f"{name} = {count:,} needs {count * bytes_each / 1e9:,.1f} GB of the "
+                f"{self.memory / 1e9:,.1f} GB here; at most {int(most):,} would fit"
+            )
+
+    def shapes(self, *keys: str) -> Shapes:
+        """Of these parts of the observation, which must be there, or of all."""
         if missing := [key for key in keys if key not in self.spec.shapes]:
             raise ValueError(
                 f"this algorithm needs the observation {missing[0]!r}, "
                 f"and the env gives {', '.join(self.spec.shapes)}"
             )
-        shapes = {key: self.spec.shapes[key] for key in keys or self.spec.shapes}
+        return {key: self.spec.shapes[key] for key in keys or self.spec.shapes}
+
+    def backbone(self, *keys: str) -> Backbone:
+        """A new copy of the run's backbone, on these parts of the observation or on all."""
+        shapes = self.shapes(*keys)
         return Backbone(self.encoder(shapes), shapes, self.bfloat16, self.normalise)
 
 
@@ -83,7 +98,7 @@ class Algorithm(nn.Module):
     Resuming and CUDA graphs then need no code here.
     """
 
-    Settings: ClassVar[type[Settings]] = Settings
+    Settings: type[Settings] = Settings
     capturable: ClassVar[bool] = False  # a cycle has fixed shapes and never reads a tensor's value
     policy: Policy
 

@@ -46,7 +46,9 @@ class C51(DDQN):
     def make_policy(self) -> Categorical:
         return Categorical(self.setup, self.settings)
 
-    def losses(self, chosen: Tensor, best_next: Tensor, returns: Tensor, discounts: Tensor) -> Tensor:
+    def losses(
+        self, chosen: Tensor, best_next: Tensor, returns: Tensor, discounts: Tensor
+    ) -> Tensor:
         atoms = returns[..., None] + discounts[..., None] * self.policy.support
         low, high = self.settings.lowest_return, self.settings.highest_return
         target = project(best_next.softmax(dim=-1), atoms, low, high)

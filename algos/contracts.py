@@ -1,5 +1,6 @@
 """What passes between a batched env and an algorithm."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol, TypeAlias
@@ -16,7 +17,8 @@ class TimeStep(NamedTuple):
     """An observation, and the outcome of the action that led to it, for each env.
 
     The step that ends an episode holds its true last observation. The next one ignores its
-    action and begins a new episode: it is `first`, and not `valid`.
+    action and begins a new episode: it is `first`, and not `valid`. An env that cannot be saved
+    takes such a step, with no ending before it, when a run resumes.
     """
 
     observation: Observation
@@ -36,14 +38,27 @@ class EnvSpec:
     frame_stack: int = 1  # images are this many frames along the channels, oldest first
     longest_episode: int | None = None  # in decisions
 
+    @property
+    def stored_bytes(self) -> int:
+        """Roughly what replay needs for one transition."""
+        sizes = [(len(shape), math.prod(shape)) for shape in self.shapes.values()]
+        return 32 + sum(size // self.frame_stack if axes == 3 else 4 * size for axes, size in sizes)
+
+    @property
+    def working_bytes(self) -> int:
+        """Roughly what one observation needs on its way through a built-in backbone and back."""
+        return 4096 + 16 * sum(math.prod(shape) for shape in self.shapes.values())
+
 
 class Env(Protocol):
     """A batch of episodes. It owns time limits and resets; the caller owns each `TimeStep`."""
 
     spec: EnvSpec
     description: dict[str, str]  # choices that were resolved on this machine
-    drawing_seconds: float
     capturable: bool  # steps on the GPU without the host
+
+    @property
+    def drawing_seconds(self) -> float: ...
 
     def reset(self, seed: tuple[int, ...], first_game: int = 0) -> None:
         """Env `i` plays game `first_game + i` of this seed."""
@@ -74,6 +89,11 @@ class Rollout:
         self.truncated = torch.stack([step.truncated for step in steps[1:]])
         self.valid = torch.stack([step.valid for step in steps[1:]])
         self.ended = self.terminated | self.truncated
+
+    @cached_property
+    def ends_ahead(self) -> Tensor:
+        """How many episodes end at this transition or later in the cycle."""
+        return self.ended.flip(0).cumsum(0).flip(0)
 
     @cached_property
     def observation(self) -> Observation:

@@ -33,7 +33,7 @@ class DDQNSettings(ExplorationSettings):
 class DDQN(Algorithm):
     """Q-learning from replay. The online network picks the next action; the target values it."""
 
-    Settings = DDQNSettings
+    Settings: type[DDQNSettings] = DDQNSettings
     capturable = True
     settings: DDQNSettings
     policy: Greedy
@@ -48,7 +48,11 @@ class DDQN(Algorithm):
         self.span = self.burn_in + self.length + settings.n_step
         rows = settings.replay_size // spec.envs
         if rows < (least := max(settings.cycle, self.span + spec.frame_stack)):
-            raise ValueError(f"with {spec.envs} envs, replay_size must be {least * spec.envs} or more")
+            raise ValueError(
+                f"with {spec.envs} envs, replay_size must be {least * spec.envs} or more"
+            )
+        setup.reserve("replay_size", settings.replay_size, spec.stored_bytes + 4 * state_size)
+        setup.reserve("batch_size", settings.batch_size, spec.working_bytes * self.length)
         self.replay = Replay(spec, rows, state=(state_size,))
         self.priorities = None
         if settings.prioritised:
@@ -89,7 +93,7 @@ class DDQN(Algorithm):
         returns, discounts, steps = n_step_returns(
             replay["reward"][ahead],
             terminated=replay["terminated"][ahead],
-            ended=replay["ended"][ahead],
+            valid=replay["valid"][ahead],
             gamma=settings.gamma,
         )
         outputs, next_online, next_target = self.forward_passes(window, steps)
@@ -109,12 +113,15 @@ class DDQN(Algorithm):
 
     def forward_passes(self, window: Tensor, steps: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The online outputs where we learn, and both networks' outputs `steps` later."""
-        now, network = window[:1], self.policy.network
+        now, network = window[0], self.policy.network
         with torch.no_grad():
-            later = self.replay.observation(self.replay.later(now, steps))
-            next_online, next_target = network.at_once(later), self.target.at_once(later)
-        return network.at_once(self.replay.observation(now)), next_online, next_target
+            later = self.replay.observation(self.replay.later(now, steps[0]))
+            next_online, next_target = network.outputs(later), self.target.outputs(later)
+        outputs = network.outputs(self.replay.observation(now))
+        return outputs[None], next_online[None], next_target[None]
 
-    def losses(self, chosen: Tensor, best_next: Tensor, returns: Tensor, discounts: Tensor) -> Tensor:
+    def losses(
+        self, chosen: Tensor, best_next: Tensor, returns: Tensor, discounts: Tensor
+    ) -> Tensor:
         targets = returns + discounts * best_next[..., 0]
         return nn.functional.huber_loss(chosen[..., 0], targets, reduction="none")

@@ -39,8 +39,8 @@ class Olgarb(Algorithm):
     @torch.no_grad()
     def observe(self, step: TimeStep, actions: Tensor, following: TimeStep) -> None:
         settings, network, valid = self.settings, self.policy.network, following.valid
-        self.reward_sum += following.reward.sum()
-        self.reward_count += valid.sum()
+        self.reward_sum.add_((following.reward * valid).sum())
+        self.reward_count.add_(valid.sum())
         baseline = (self.reward_sum / self.reward_count.clamp(min=1)).float()
 
         surprise = -self.traces.extend(network, step, actions, _log_probability, settings.gamma)

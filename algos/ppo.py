@@ -1,16 +1,19 @@
 """Proximal policy optimisation (Schulman et al. 2017), with or without memory."""
 
+from typing import Literal
+
 import torch
 from torch import Tensor
 
 from algos.a2c import A2C, A2CSettings
 from algos.algorithm import Count, Fraction, Metrics
-from algos.contracts import Rollout, TimeStep
+from algos.contracts import Rollout
 from algos.parts.losses import clipped_surrogate, log_probability_and_entropy, masked_mean
 
 
 class PPOSettings(A2CSettings):
     cycle: Count = 32
+    recompute: Literal[True] = True
     epochs: Count = 2
     minibatches: Count = 4
     clip: Fraction = 0.2
@@ -21,10 +24,6 @@ class PPO(A2C):
 
     Settings = PPOSettings
     settings: PPOSettings
-
-    @torch.no_grad()
-    def act(self, step: TimeStep) -> Tensor:
-        return super().act(step)
 
     def learn(self, rollout: Rollout) -> Metrics:
         settings, network = self.settings, self.policy.network
@@ -49,9 +48,13 @@ class PPO(A2C):
             objective = clipped_surrogate(ratio, take(advantages), settings.clip)
             valid = take(rollout.valid)
             metrics = self.improve(objective, entropy, values, take(targets), valid)
-            return metrics | {"learner/ratio_change": masked_mean((ratio.detach() - 1).abs(), valid)}
+            return metrics | {
+                "learner/ratio_change": masked_mean((ratio.detach() - 1).abs(), valid)
+            }
 
         for _ in range(settings.epochs):
-            for chosen in torch.randperm(sequences, device=state.device).chunk(settings.minibatches):
+            for chosen in torch.randperm(sequences, device=state.device).chunk(
+                settings.minibatches
+            ):
                 metrics = update(chosen)
         return metrics

@@ -27,6 +27,10 @@ def available() -> dict[str, EntryPoint]:
     return ours | {point.name: point for point in theirs if point.name not in ours}
 
 
+def load(name: str) -> type[Algorithm]:
+    return available()[name].load()
+
+
 def defined_in(module: ModuleType) -> type[Algorithm]:
     """The one algorithm that a file defines, not counting those that it builds on."""
     classes = {

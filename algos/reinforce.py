@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from algos.algorithm import Count, Metrics, Setup
-from algos.contracts import Rollout, TimeStep
+from algos.contracts import Rollout
 from algos.parts.actor_critic import PolicyGradient, PolicyGradientSettings
 from algos.parts.losses import discounted_sums, log_probability_and_entropy, standardise
 from algos.parts.replay import Replay
@@ -32,11 +32,8 @@ class Reinforce(PolicyGradient):
         spec = setup.spec
         rows = (spec.longest_episode or settings.longest_episode) + spec.frame_stack
         rows += settings.cycle + settings.batch_size
+        setup.reserve("envs", spec.envs, rows * spec.stored_bytes)
         self.episodes = Replay(spec, rows, returns=(), status=())
-
-    @torch.no_grad()
-    def act(self, step: TimeStep) -> Tensor:
-        return super().act(step)
 
     def learn(self, rollout: Rollout) -> Metrics:
         self._store(rollout)
@@ -58,10 +55,11 @@ class Reinforce(PolicyGradient):
             next_values = torch.cat([acted.values[1:], acted.last_value[None]])
             reward = reward + gamma * next_values * (rollout.truncated & ~rollout.terminated)
         returns = discounted_sums(reward, gamma * ~rollout.ended)
-        complete = rollout.ended.flip(0).cumsum(0).flip(0) > 0
+        complete = rollout.ends_ahead > 0
 
         # Decisions from earlier cycles gain this cycle's part of their episode.
         status = episodes["status"].view(episodes.rows, -1)
+        status.masked_fill_((status == _WAITING) & ~rollout.valid[0], _UNUSED)  # abandoned
         waiting = status == _WAITING
         gains = gamma ** (episodes.ages()[:, None] + 1) * returns[0]
         episodes["returns"].add_((gains * waiting).flatten())
@@ -73,7 +71,7 @@ class Reinforce(PolicyGradient):
         episodes = self.episodes
         episodes["status"][index] = _UNUSED
         returns, valid = episodes["returns"][index], episodes["valid"][index]
-        outputs = self.policy.network.at_once(episodes.observation(index[None]))[0]
+        outputs = self.policy.network.outputs(episodes.observation(index))
         logits, values = self.policy.split(outputs)
         if not self.settings.baseline:
             values = torch.zeros_like(values)

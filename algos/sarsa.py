@@ -37,7 +37,7 @@ class Sarsa(Algorithm):
     def observe(self, step: TimeStep, actions: Tensor, following: TimeStep) -> None:
         settings, network = self.settings, self.policy.network
         epsilon = settings.epsilon(self.setup.progress)
-        outputs, _ = network(following.observation, None, None)
+        outputs = network.outputs(following.observation)
         greedy = self.policy.values(outputs).argmax(dim=-1)
         self.next_actions.copy_(explore(greedy, epsilon, self.setup.spec.actions))
 

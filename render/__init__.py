@@ -1,1 +1,7 @@
 """Batches of shapes in, uint8 frames out. Knows no game."""
+
+import os
+
+# Idle OpenMP threads (torch's and Numba's) spin for milliseconds by default, on the very cores
+# that a software OpenGL driver needs next. This is read once, when OpenMP loads.
+os.environ.setdefault("GOMP_SPINCOUNT", "10000")

@@ -21,7 +21,7 @@ flat out vec4 stroke, look;
 flat out vec2 origin;
 void main() {
     origin = vec2(int(plane) / tiles.y, int(plane) % tiles.y) * size;
-    vec2 corner = origin + mix(box.xy, box.zw, vec2(gl_VertexID & 1, gl_VertexID >> 1));
+    vec2 corner = origin + mix(box.xy, box.zw, vec2(ivec2(gl_VertexID, gl_VertexID >> 1) & 1));
     gl_Position = vec4(corner / (vec2(tiles) * size) * 2.0 - 1.0, 0.0, 1.0);
     stroke = line;
     look = style;
@@ -42,7 +42,7 @@ void main() {
 """
 
 
-class OpenGlUnavailableError(RuntimeError):
+class OpenGlUnavailableError(ValueError):
     """No context opens, or none that can hold this batch."""
 
 
@@ -59,9 +59,13 @@ def open_context(**options: Any) -> moderngl.Context:
 
 
 class Framebuffer:
-    """The OpenGL side of drawing a canvas. Call its methods inside `with context:`."""
+    """The OpenGL side of drawing a canvas. Call its methods inside `with context:`.
 
-    def __init__(self, context: moderngl.Context, canvas: Canvas) -> None:
+    The shape buffer holds each shape once if `instanced`, and otherwise once for each corner.
+    """
+
+    def __init__(self, context: moderngl.Context, canvas: Canvas, instanced: bool) -> None:
+        self._instanced = instanced
         self._planes, self._size, _ = canvas.pixels.shape
         per_side = context.info["GL_MAX_TEXTURE_SIZE"] // self._size
         if self._planes > per_side**2:
@@ -80,14 +84,19 @@ class Framebuffer:
             program: Any = context.program(_VERTEX_SHADER, _FRAGMENT_SHADER)
             program["size"].value = self._size
             program["tiles"].value = (columns, self._rows)
-            self.shapes = context.buffer(reserve=canvas.shapes.size * SHAPE.itemsize, dynamic=True)
-            layout = (self.shapes, "4f 4f 4f 1f/i", "box", "line", "style", "plane")
-            self._quads = context.vertex_array(program, [layout])
+            quads = 1 if instanced else canvas.shapes.size
+            corners = np.add.outer(np.arange(quads) * 4, [0, 1, 2, 2, 1, 3]).astype(np.int32)
+            records = canvas.shapes.size * (1 if instanced else 4)
+            self.shapes = context.buffer(reserve=records * SHAPE.itemsize, dynamic=True)
+            formats = "4f 4f 4f 1f" + ("/i" if instanced else "")
+            layout = (self.shapes, formats, "box", "line", "style", "plane")
+            self._quads = context.vertex_array(program, [layout], context.buffer(corners))
 
     def draw(self, shapes: int, into: np.ndarray | moderngl.Buffer) -> None:
         """Draw the first `shapes` of the shape buffer, and read the planes out in order."""
         self._target.clear()
-        self._quads.render(moderngl.TRIANGLE_STRIP, vertices=4, instances=shapes)
+        quads, instances = (1, shapes) if self._instanced else (shapes, 1)
+        self._quads.render(moderngl.TRIANGLES, vertices=6 * quads, instances=instances)
         for column, first in enumerate(range(0, self._planes, self._rows)):
             rows = min(self._rows, self._planes - first)
             viewport = (column * self._size, 0, self._size, rows * self._size)
@@ -103,12 +112,12 @@ class GlRenderer:
     def __init__(self, canvas: Canvas) -> None:
         self._context = open_context()
         self.description = f"OpenGL on {self._context.info['GL_RENDERER']}"
-        self._framebuffer = Framebuffer(self._context, canvas)
+        self._framebuffer = Framebuffer(self._context, canvas, instanced=False)
         self._canvas = canvas
-        self._packed = np.zeros(canvas.shapes.size, SHAPE)
+        self._packed = np.zeros((canvas.shapes.size, 4), SHAPE)
 
     def draw(self) -> None:
-        # A software driver pays for each quad, empty or not, so only the used ones are sent.
+        # A software driver pays for each quad, empty or not, and more for each instance.
         shapes, counts, pixels = self._canvas
         Cpu().launch(_pack, 1, (shapes, counts, self._packed))
         used = int(counts.sum())
@@ -126,5 +135,6 @@ def _pack(_: int, batch: tuple[Array, Array, Array]) -> None:
     used = 0
     for plane in range(len(counts)):
         for slot in range(counts[plane]):
-            packed[used] = shapes[plane, slot]
+            for corner in range(4):
+                packed[used, corner] = shapes[plane, slot]
             used += 1

@@ -18,7 +18,7 @@ class InteropRenderer:
     def __init__(self, canvas: Canvas, device: Cuda) -> None:
         self._context = _context_on_card(device.index)
         self.description = f"OpenGL on {self._context.info['GL_RENDERER']}"
-        self._framebuffer = Framebuffer(self._context, canvas)
+        self._framebuffer = Framebuffer(self._context, canvas, instanced=True)
         self._canvas = canvas
         self._device = device
         with self._context:

@@ -65,7 +65,8 @@ class Cpu:
         return host
 
     def get(self, array: Array) -> np.ndarray:
-        return np.array(array)
+        # By way of bytes, since NumPy's own copy leaves the padding in records uninitialised.
+        return np.frombuffer(bytearray(array.tobytes()), array.dtype).reshape(array.shape)
 
     def assign(self, array: Array, host: np.ndarray) -> None:
         array[...] = host

@@ -6,7 +6,7 @@ the complex number `x + y * 1j`. Each colour channel of each frame is its own gr
 """
 
 import math
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -43,6 +43,9 @@ class Canvas(NamedTuple):
         )
 
 
+CanvasFields: TypeAlias = Any  # a `Canvas`, or any other batch that has its fields
+
+
 class Renderer(Protocol):
     name: str  # "gl" or "kernel"
     description: str
@@ -54,7 +57,7 @@ class Renderer(Protocol):
 
 
 @device_function
-def clear(canvas: Canvas, plane: int) -> None:
+def clear(canvas: CanvasFields, plane: int) -> None:
     for slot in range(canvas.counts[plane]):
         shape = canvas.shapes[plane, slot]
         shape.right = shape.left
@@ -63,7 +66,7 @@ def clear(canvas: Canvas, plane: int) -> None:
 
 @device_function
 def add_stroke(
-    canvas: Canvas,
+    canvas: CanvasFields,
     plane: int,
     start: complex,
     tip: complex,

@@ -1,6 +1,6 @@
 """Training, evaluation, run folders and the command line.
 
-    from runners import evaluate, train
+from runners import evaluate, train
 """
 
 from importlib import import_module
@@ -9,11 +9,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from runners.checking.checks import check
     from runners.evaluation import evaluate
     from runners.training.api import train
 
-__all__ = ["evaluate", "train"]
-_HOMES = {"evaluate": "runners.evaluation", "train": "runners.training.api"}
+__all__ = ["check", "evaluate", "train"]
+_HOMES = {
+    "check": "runners.checking.checks",
+    "evaluate": "runners.evaluation",
+    "train": "runners.training.api",
+}
 
 
 def __getattr__(name: str) -> Any:
@@ -31,3 +36,4 @@ def _refuse_shadows() -> None:
 
 
 _refuse_shadows()
+import_module("render")  # before torch loads OpenMP

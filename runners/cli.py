@@ -101,6 +101,39 @@ def evaluate(
         terminal.print_evaluation(player, result)
 
 
+@app.command()
+def algos(
+    name: Annotated[Text, typer.Argument(help="An algorithm or a .py file.")] = None,
+) -> None:
+    """List the algorithms, or one algorithm's settings."""
+    from runners import catalogue, terminal
+
+    if name is None:
+        terminal.print_table(catalogue.algorithms())
+        print("\nFor settings and tuned values: spacewar algos NAME")
+    else:
+        terminal.print_table(catalogue.settings(name))
+        print("\nChange any of them with --set, as in: spacewar-train --set gamma=0.99")
+
+
+@app.command()
+def check(
+    algo: Annotated[str, typer.Argument(help="An algorithm or a .py file.")],
+    steps: Annotated[str, _option("N", "For each tiny task; default 20k.")] = "20k",
+    obs: Annotated[Text, _option("vector|pixels|both", "If it needs one kind.")] = None,
+    sets: Sets = None,
+) -> None:
+    """Test an algorithm on tiny tasks with known answers, and on resuming."""
+    settings = _settings(sets, steps=steps, obs=obs)
+    from runners.checking import checks
+
+    failed = False
+    for result in checks.check(algo, settings):
+        print("pass" if result.passed else "FAIL", f"{result.name}: {result.detail}", flush=True)
+        failed |= not result.passed
+    raise SystemExit(int(failed))
+
+
 def _settings(sets: list[str] | None, **flags: Text) -> dict[str, str]:
     settings = {name: value for name, value in flags.items() if value is not None}
     for pair in sets or []:
@@ -126,9 +159,7 @@ def _run(command: Callable[..., Any], arguments: list[str]) -> None:
         status = command(_repeat_set_flag(arguments), standalone_mode=False)
     except typer.Abort:
         raise SystemExit(130) from None
-    except (typer.TyperException, ValueError, RunError, OSError, MemoryError) as error:
-        if isinstance(error, ValueError) and not isinstance(error, UsageError):
-            raise
+    except (typer.TyperException, UsageError, RunError, OSError, MemoryError) as error:
         message = error.format_message() if hasattr(error, "format_message") else str(error)
         print("Error:", " ".join(message.splitlines()), file=sys.stderr)
         raise SystemExit(1 if isinstance(error, RunError | OSError) else 2) from None

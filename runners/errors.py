@@ -1,6 +1,7 @@
 """Errors that the user can put right. The command line prints each as one line."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -10,6 +11,15 @@ class UsageError(ValueError):
 
 class RunError(RuntimeError):
     """A run that had to stop. Its last checkpoint is whole."""
+
+
+@contextmanager
+def as_usage_errors() -> Iterator[None]:
+    """The game and the algorithms refuse settings with `ValueError`, knowing nothing of us."""
+    try:
+        yield
+    except ValueError as error:
+        raise UsageError(str(error)) from error
 
 
 def canonical(name: str) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy.special import stdtrit
+from scipy.special import betaincinv, stdtrit
 from torch import Tensor
 
 from algos import Env, Policy
@@ -154,10 +154,10 @@ def _play_batch(env: Env, policy: Policy | None, seed: tuple[int, ...], first_ga
 
 def report(config: Config, scores: dict[str, Tensor]) -> dict[str, Any]:
     result: dict[str, Any] = {"games": len(scores["return"])}
-    for name in ("return", "lifetime", "survived"):
-        if name in scores:
-            result[name] = interval(scores[name])
+    result["return"] = interval(scores["return"])
     if config.env == SPACEWAR:
+        result["lifetime"] = interval(scores["lifetime"])
+        result["survived"] = share_interval(scores["survived"])
         result["opponents"] = [
             {"name": name, "lifetime": interval(scores[f"opponent_{place}"])}
             for place, name in enumerate(config.opponents)
@@ -172,3 +172,11 @@ def interval(values: Tensor) -> dict[str, float | None]:
         return {"mean": mean, "low": None, "high": None}
     margin = float(stdtrit(games - 1, 0.975)) * float(values.std()) / math.sqrt(games)
     return {"mean": mean, "low": mean - margin, "high": mean + margin}
+
+
+def share_interval(outcomes: Tensor) -> dict[str, float]:
+    """The share of ones with Clopper and Pearson's 95% interval, which stays within 0 and 1."""
+    ones, games = int(outcomes.sum()), len(outcomes)
+    low = float(betaincinv(ones, games - ones + 1, 0.025)) if ones else 0.0
+    high = float(betaincinv(ones + 1, games - ones, 0.975)) if ones < games else 1.0
+    return {"mean": ones / games, "low": low, "high": high}

@@ -2,14 +2,19 @@
 
 import platform
 from importlib.metadata import version
+from pathlib import Path
 
 import numba
+import psutil
 import torch
 
 from algos import EnvSpec
 from runners.errors import UsageError
 
 _MOST_USEFUL_THREADS = 8  # small batches slow down beyond this
+_CONTAINER_LIMITS = [
+    Path("/sys/fs/cgroup", name) for name in ("memory.max", "memory/memory.limit_in_bytes")
+]
 
 
 def choose_device(name: str) -> torch.device:
@@ -43,7 +48,15 @@ def uses_bfloat16(precision: str, spec: EnvSpec, device: torch.device) -> bool:
     return bool(torch.cpu._is_avx512_bf16_supported())
 
 
-def describe(device: torch.device) -> dict[str, str | int]:
+def memory(device: torch.device) -> int:
+    """Bytes on the card, or on the machine within its container's limit."""
+    if device.type == "cuda":
+        return int(torch.cuda.get_device_properties(device).total_memory)
+    limits = [file.read_text().strip() for file in _CONTAINER_LIMITS if file.is_file()]
+    return min([psutil.virtual_memory().total, *(int(each) for each in limits if each.isdigit())])
+
+
+def describe(device: torch.device) -> dict[str, object]:
     gpu = {"gpu": torch.cuda.get_device_name(device)} if device.type == "cuda" else {}
     return gpu | {
         "device": str(device),

@@ -11,7 +11,7 @@ from typing import Any
 
 from algos import Algorithm, registry
 from algos.parts.encoders import ENCODERS
-from runners.errors import UsageError, choose
+from runners.errors import UsageError, as_usage_errors, choose
 from spacewar.rewards import REWARDS
 
 KINDS = ("algo", "backbone", "reward")
@@ -30,9 +30,8 @@ def resolve_name(kind: str, name: str) -> str:
 
 
 def algorithm(name: str) -> type[Algorithm]:
-    found: type[Algorithm]
-    found = registry.defined_in(_load(name)) if is_file(name) else registry.available()[name].load()
-    return found
+    with as_usage_errors():
+        return registry.defined_in(_load(name)) if is_file(name) else registry.load(name)
 
 
 def encoder(name: str) -> Callable[..., Any]:

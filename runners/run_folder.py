@@ -129,7 +129,8 @@ def replacing(path: Path, *, durable: bool = False) -> Iterator[IO[bytes]]:
                 file.flush()
                 os.fsync(file.fileno())
         partial.replace(path)
-    except (OSError, RuntimeError) as error:  # torch.save reports a full disk as the latter
-        raise RunError(f"cannot write {path}: {error.__context__ or error}") from error
+    except (OSError, RuntimeError) as error:  # torch.save wraps the former in the latter
+        cause = error if isinstance(error, OSError) else error.__context__ or error
+        raise RunError(f"cannot write {path}: {cause}") from error
     finally:
         partial.unlink(missing_ok=True)

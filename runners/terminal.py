@@ -13,6 +13,15 @@ def plain_console(**options: Any) -> Console:
     return Console(markup=False, emoji=False, highlight=False, soft_wrap=True, **options)
 
 
+def print_table(rows: list[dict[str, str]]) -> None:
+    table = Table(*rows[0], box=None, padding=(0, 1))
+    for column in table.columns[:-1]:
+        column.no_wrap = True
+    for row in rows:
+        table.add_row(*row.values())
+    plain_console().print(table, soft_wrap=False)
+
+
 def print_evaluation(player: str, result: dict[str, Any]) -> None:
     console = plain_console()
     console.print(f"Means over {result['games']:,} fresh games, with 95% intervals:")

@@ -164,7 +164,7 @@ class Spacewar:
 def _checked(actions: np.ndarray, games: int, choices: int) -> np.ndarray:
     if actions.shape != (games,) or actions.dtype.kind not in "iu":
         raise ValueError(f"actions must be {games} integers, not {actions.shape} {actions.dtype}")
-    if actions.min() < 0 or actions.max() >= choices:
+    if actions.astype(np.uint64).max() >= choices:  # negative ones wrap round to huge
         raise ValueError(f"actions must be from 0 to {choices - 1}, not {np.unique(actions)}")
     return actions
 

@@ -38,7 +38,7 @@ class Weights(Settings):
 
 _KEY_COSTS = dict.fromkeys(("thrust", "turn", "fire"), -0.03333)
 REWARDS = {
-    "survival": Weights(alive=0.005, damage=-0.25, death=-1, thrust=-0.005, turn=-0.002),
+    "survival": Weights(alive=0.008, damage=-0.25, death=-1, thrust=-0.012, turn=-0.002),
     "sarsa-2006": Weights(alive=1, damage=-5, death=-20, **_KEY_COSTS),
     "olgarb-2006": Weights(alive=1, damage=-1000, death=-10_000, speed_squared=-1, **_KEY_COSTS),
 }
@@ -53,7 +53,7 @@ def reward_kernel(function: RewardFunction) -> Kernel:
     compiled = numba.njit(function, error_model="numpy")
     try:
         compiled.compile(numba.float32(numba.from_dtype(EVENTS)))
-    except NumbaError as error:
+    except (NumbaError, KeyError) as error:  # the latter for an unknown event
         cause = next(line for line in str(error).splitlines() if "pipeline" not in line)
         raise ValueError(
             f"the reward function does not compile ({cause}); it must return a number made from "

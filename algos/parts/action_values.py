@@ -39,7 +39,9 @@ class ValueHead(nn.Module):
 class Greedy(Policy):
     """Takes the action of the highest value."""
 
-    def __init__(self, setup: Setup, dueling: bool = False, memory: int = 0, atoms: int = 1) -> None:
+    def __init__(
+        self, setup: Setup, dueling: bool = False, memory: int = 0, atoms: int = 1
+    ) -> None:
         super().__init__()
         self.network = Network(
             setup.backbone(),

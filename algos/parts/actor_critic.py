@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from algos.algorithm import Algorithm, Fraction, Metrics, NonNegative, Policy, Settings, Setup
 from algos.contracts import Observation, TimeStep
 from algos.parts.encoders import orthogonal
-from algos.parts.network import Network
 from algos.parts.losses import explained_variance, masked_mean
+from algos.parts.network import Network
 from algos.parts.optimiser import Optimiser, linear
 
 
@@ -91,21 +91,31 @@ class PolicyGradient(Algorithm):
     settings: PolicyGradientSettings
     policy: ActorCritic
 
-    def __init__(self, settings: PolicyGradientSettings, setup: Setup, memory: int = 0) -> None:
+    def __init__(
+        self,
+        settings: PolicyGradientSettings,
+        setup: Setup,
+        memory: int = 0,
+        keeps_graph: bool = False,
+    ) -> None:
         super().__init__(settings, setup)
+        self.keeps_graph = keeps_graph
         self.policy = ActorCritic(setup, memory)
         self.actor = Actor(setup.spec.envs, self.policy.state_size)
         self.optimiser = Optimiser(self.policy.parameters(), settings, setup.progress)
 
     def act(self, step: TimeStep) -> Tensor:
-        return self.actor.act(self.policy.network, step)
+        with torch.set_grad_enabled(self.keeps_graph):
+            return self.actor.act(self.policy.network, step)
 
     def improve(
         self, objective: Tensor, entropy: Tensor, values: Tensor, targets: Tensor, valid: Tensor
     ) -> Metrics:
         """One gradient step: up the objective and the entropy, down the critic's error."""
         settings = self.settings
-        bonus = settings.entropy_weight * linear(1, settings.final_entropy_weight, self.setup.progress)
+        bonus = settings.entropy_weight * linear(
+            1, settings.final_entropy_weight, self.setup.progress
+        )
         policy_loss = -masked_mean(objective, valid)
         value_loss = masked_mean((values - targets) ** 2, valid)
         entropy = masked_mean(entropy, valid)

@@ -25,11 +25,11 @@ class Normaliser(nn.Module):
 
     def update(self, values: Tensor) -> None:
         variance, mean = torch.var_mean(values, dim=0, correction=0)
-        self.count += len(values)
+        self.count.add_(len(values))
         share = (len(values) / self.count).float()
         shift = mean - self.mean
-        self.mean += share * shift
-        self.variance += share * (variance - self.variance + (1 - share) * shift**2)
+        self.mean.add_(share * shift)
+        self.variance.add_(share * (variance - self.variance + (1 - share) * shift**2))
 
 
 class Backbone(nn.Module):
@@ -38,7 +38,7 @@ class Backbone(nn.Module):
     def __init__(self, encoder: nn.Module, shapes: Shapes, bfloat16: bool, normalise: bool) -> None:
         super().__init__()
         self.encoder = encoder
-        self.bfloat16 = bfloat16
+        self.autocasts = bfloat16
         self.keys = list(shapes)
         vectors = {key: shape[0] for key, shape in shapes.items() if normalise and len(shape) == 1}
         self.normalisers = nn.ModuleList(Normaliser(*vector) for vector in vectors.items())
@@ -56,7 +56,7 @@ class Backbone(nn.Module):
         for normaliser in self.normalisers:
             key = str(normaliser.key)
             inputs[key] = normaliser(inputs[key])
-        if not self.bfloat16:
+        if not self.autocasts:
             return self.encoder(inputs)
         with torch.autocast(inputs[self.keys[0]].device.type, torch.bfloat16, cache_enabled=False):
             return self.encoder(inputs).float()

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from algos.contracts import Observation, Shapes
+from algos.parts.patches import FILTERS, Patches, float_type
 
 Layer = TypeVar("Layer", nn.Linear, nn.Conv2d)
 
@@ -29,40 +30,14 @@ def mlp(inputs: int, width: int = 128) -> nn.Module:
     return nn.Sequential(*_dense(inputs, width), *_dense(width, width))
 
 
-class Patches(nn.Module):
-    """A 4x4 convolution of stride 4 on uint8 frames, done as one matrix product.
-
-    With so few input channels, this is much quicker than `Conv2d`, most of all backwards.
-    """
-
-    def __init__(self, channels: int, outputs: int) -> None:
-        super().__init__()
-        self.linear = orthogonal(nn.Linear(channels * 16, outputs))
-
-    def forward(self, frames: Tensor) -> Tensor:
-        envs, channels, height, width = frames.shape
-        rows, columns = height // 4, width // 4
-        # Four pixels move as one int32, which halves the cost of gathering them.
-        words = frames[:, :, : rows * 4, : columns * 4].contiguous().view(torch.int32)
-        words = words.view(envs, channels, rows, 4, columns).permute(0, 2, 4, 1, 3)
-        patches = words.contiguous().view(torch.uint8).view(-1, channels * 16)
-        weight = self.linear.weight / 255  # fewer numbers than the pixels
-        features = nn.functional.linear(patches.to(_float_type(frames)), weight, self.linear.bias)
-        return features.relu_().view(envs, rows, columns, -1).permute(0, 3, 1, 2)
-
-
 class _ToFloat(nn.Module):
     def forward(self, frames: Tensor) -> Tensor:
-        return frames.to(_float_type(frames), memory_format=torch.channels_last).div_(255)
+        return frames.to(float_type(frames), memory_format=torch.channels_last).div_(255)
 
 
 class _FlattenChannelsLast(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         return features.permute(0, 2, 3, 1).flatten(1)  # no copy
-
-
-def _float_type(tensor: Tensor) -> torch.dtype:
-    return torch.bfloat16 if torch.is_autocast_enabled(tensor.device.type) else torch.float32
 
 
 def _convolution(inputs: int, outputs: int, size: int, stride: int) -> list[nn.Module]:
@@ -79,7 +54,7 @@ def _image_features(name: str, shape: tuple[int, ...], least: int, *layers: nn.M
 
 def small_cnn(shape: tuple[int, ...]) -> nn.Module:
     """16 4x4/4, 32 3x3/2, dense 128 with layer norm."""
-    layers = [Patches(shape[0], 16), *_convolution(16, 32, 3, 2), _FlattenChannelsLast()]
+    layers = [Patches(shape[0]), *_convolution(FILTERS, 32, 3, 2), _FlattenChannelsLast()]
     return nn.Sequential(*layers, *_dense(_image_features("cnn", shape, 12, *layers), 128))
 
 

@@ -55,15 +55,15 @@ def log_probability_and_entropy(logits: Tensor, actions: Tensor) -> tuple[Tensor
 
 
 def n_step_returns(
-    reward: Tensor, *, terminated: Tensor, ended: Tensor, gamma: float
+    reward: Tensor, *, terminated: Tensor, valid: Tensor, gamma: float
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Sum [n, ...] rewards up to an episode's end.
+    """Sum [n, ...] rewards, up to the reset step that follows an episode's end.
 
     Returns the sum, the discount of the value to bootstrap from, and how many steps on that is.
     """
-    counts = ended.cumsum(dim=0) == ended  # no end comes before this step
+    counts = valid.cummin(dim=0).values
     steps = counts.cumsum(dim=0)
-    returns = (reward * counts * gamma ** (steps - 1)).sum(dim=0)
+    returns = (reward * counts * gamma ** (steps - 1).clamp(min=0)).sum(dim=0)
     return returns, gamma ** steps[-1] * ~(terminated & counts).any(dim=0), steps[-1]
 
 

@@ -32,7 +32,8 @@ class Network(nn.Module):
         self, observation: Observation, state: Tensor, first: Tensor
     ) -> tuple[Tensor, Tensor]:
         """The same for [T, envs], with one pass through the backbone."""
-        features = self._features(observation)
+        flat = {key: value.flatten(0, 1) for key, value in observation.items()}
+        features = self.backbone(flat).unflatten(0, first.shape)
         if self.lstm is not None:
             remembered = []
             for now, begins in zip(features, first, strict=True):
@@ -41,14 +42,9 @@ class Network(nn.Module):
             features = torch.stack(remembered)
         return self.head(features), state
 
-    def at_once(self, observation: Observation) -> Tensor:
-        """`unroll` for a network without memory."""
-        return self.head(self._features(observation))
-
-    def _features(self, observation: Observation) -> Tensor:
-        steps = len(next(iter(observation.values())))
-        flat = {key: value.flatten(0, 1) for key, value in observation.items()}
-        return self.backbone(flat).unflatten(0, (steps, -1))
+    def outputs(self, observation: Observation) -> Tensor:
+        """`forward` for a network without memory."""
+        return self.head(self.backbone(observation))
 
     def _remember(self, features: Tensor, state: Tensor, first: Tensor) -> tuple[Tensor, Tensor]:
         if self.lstm is None:

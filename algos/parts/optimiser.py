@@ -26,7 +26,9 @@ class Optimiser(nn.Module):
     Adam skips a gradient that is not finite. Either way, the norm that is reported stops the run.
     """
 
-    def __init__(self, weights: Iterable[Tensor], settings: Settings, progress: Tensor, plain: bool = False) -> None:
+    def __init__(
+        self, weights: Iterable[Tensor], settings: Settings, progress: Tensor, plain: bool = False
+    ) -> None:
         super().__init__()
         self._plain = plain
         self._weights = [weight for weight in weights if weight.requires_grad]

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from algos.contracts import EnvSpec, Observation, Rollout
 
-_FLAGS = ("first", "terminated", "ended", "valid")
+_FLAGS = ("first", "terminated", "valid")
 
 
 class Replay(nn.Module):
@@ -47,7 +47,7 @@ class Replay(nn.Module):
         rows = (self.written + self._range(len(rollout.actions))) % self.rows
         for name, values in fields.items():
             self[name].unflatten(0, (self.rows, -1)).index_copy_(0, rows, values)
-        self.written += len(rows)
+        self.written.add_(len(rows))
 
     def later(self, index: Tensor, steps: Tensor | int) -> Tensor:
         return (index + steps * self.spec.envs) % self.size
@@ -60,7 +60,9 @@ class Replay(nn.Module):
         """What the actions at `index` were chosen from, with frame stacks rebuilt."""
         stack = [index]
         for _ in range(self.spec.frame_stack - 1 if self._has_images else 0):
-            stack.insert(0, torch.where(self["first"][stack[0]], stack[0], self.later(stack[0], -1)))
+            stack.insert(
+                0, torch.where(self["first"][stack[0]], stack[0], self.later(stack[0], -1))
+            )
         observation = {}
         for place, (key, shape) in enumerate(self.spec.shapes.items()):
             wanted = torch.stack(stack, dim=-1) if len(shape) == 3 else index

@@ -23,6 +23,7 @@ class Traces(nn.Module):
     def __init__(self, network: Network, settings: TraceSettings, setup: Setup) -> None:
         super().__init__()
         self._weights = {name: w for name, w in network.named_parameters() if w.requires_grad}
+        setup.reserve("envs", setup.spec.envs, 2 * sum(w.nbytes for w in self._weights.values()))
         for index, weight in enumerate(self._weights.values()):
             self.register_buffer(f"trace_{index}", weight.new_zeros(setup.spec.envs, *weight.shape))
         self.traces = list(self.buffers())
@@ -42,7 +43,9 @@ class Traces(nn.Module):
         A trace begins empty with each episode.
         """
 
-        def of_one_env(weights: dict[str, Tensor], seen: dict[str, Tensor], action: Tensor) -> Tensor:
+        def of_one_env(
+            weights: dict[str, Tensor], seen: dict[str, Tensor], action: Tensor
+        ) -> Tensor:
             batch_of_one = {key: value[None] for key, value in seen.items()}
             outputs, _ = functional_call(network, weights, (batch_of_one, None, None))
             return score(outputs, action[None])[0]

@@ -12,7 +12,7 @@ from runners import plugins
 from runners.config import files
 from runners.config.schema import SHARES_OF_STEPS, SPACEWAR, SPACEWAR_ONLY, Config
 from runners.config.values import Flat, flatten, full_key, interpret, leaf_fields, nest
-from runners.errors import UsageError, canonical
+from runners.errors import UsageError, as_usage_errors, canonical
 
 
 def resolve(
@@ -41,10 +41,8 @@ def resolve(
     shares = {key: max(draft.steps // parts, 1) for key, parts in SHARES_OF_STEPS.items()}
     reward = {} if plugins.is_file(draft.reward) else plugins.reward(draft.reward).model_dump()
     result = _validate(model, shares | flatten({"weights": reward}) | merged)
-    try:
+    with as_usage_errors():
         result.rules.check_room(ships=1 + len(result.opponents))
-    except ValueError as error:
-        raise UsageError(str(error)) from error
     return result
 
 

@@ -23,7 +23,7 @@ class GymEnv:
     drawing_seconds = 0.0
 
     def __init__(self, config: Config, envs: int, device: torch.device) -> None:
-        self._device = device
+        self._device, self._stepping = device, False
         self._make = partial(gym.make, config.env, disable_env_checker=True)
         try:
             probe = self._make()
@@ -50,11 +50,12 @@ class GymEnv:
 
     def reset(self, seed: tuple[int, ...], first_game: int = 0) -> None:
         self._seed, self._restarts = seed, 0
-        self._begin(seed, first_game)
+        self._begin(first_game)
 
-    def _begin(self, seed: tuple[int, ...], first_game: int) -> None:
+    def _begin(self, first_game: int) -> None:
+        self._abandoned = False
         games = range(first_game, first_game + self.spec.envs)
-        seeds = [np.random.SeedSequence([*seed, game]).generate_state(1)[0] for game in games]
+        seeds = [np.random.SeedSequence([*self._seed, game]).generate_state(1)[0] for game in games]
         observation, _ = self._envs.reset(seed=[int(each) for each in seeds])
         no = np.zeros(self.spec.envs, bool)
         self._publish(observation, np.zeros(self.spec.envs), no, no, first=~no)
@@ -63,10 +64,15 @@ class GymEnv:
         return self._latest
 
     def step(self, actions: Tensor) -> TimeStep:
+        if self._abandoned:
+            self._begin(self._restarts * self.spec.envs)
+            return self._latest
+        self._stepping = True
         try:
             *outcome, _ = self._envs.step(actions.cpu().numpy() + self._first_action)
         except (EOFError, ConnectionError) as error:
             raise RunError("an env's process died") from error
+        self._stepping = False
         self._publish(*outcome, first=self._ended)
         return self._latest
 
@@ -96,15 +102,17 @@ class GymEnv:
         return {}
 
     def state_dict(self) -> dict[str, Any]:
-        return {"restarts": self._restarts}
+        return {"restarts": self._restarts, "latest": self._latest._asdict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """A foreign env's insides cannot be saved, so it goes on with new episodes."""
-        self._restarts = state["restarts"] + 1
-        self._begin(self._seed, self._restarts * self.spec.envs)
+        """A foreign env's insides cannot be saved, so the next step begins new episodes."""
+        self._restarts, self._abandoned = state["restarts"] + 1, True
+        observation, *rest = state["latest"].values()
+        seen = {key: value.to(self._device) for key, value in observation.items()}
+        self._latest = TimeStep._make([seen, *(value.to(self._device) for value in rest)])
 
     def close(self) -> None:
-        self._envs.close()
+        self._envs.close(terminate=self._stepping)  # a polite close would wait for the dead
 
 
 Parts = dict[tuple[str | int, ...], tuple[tuple[int, ...], Converter]]

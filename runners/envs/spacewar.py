@@ -10,12 +10,11 @@ import torch
 from torch import Tensor
 
 from algos import EnvSpec, TimeStep
-from render.gl import OpenGlUnavailableError
 from render.kernel import Cpu, Device
 from runners import plugins
 from runners.config.schema import Config
-from runners.errors import UsageError
-from spacewar.env import Spacewar
+from runners.errors import as_usage_errors
+from spacewar.env import SeatStep, Spacewar
 from spacewar.kernels.state import EVENT_NAMES
 from spacewar.rewards import Weights
 from spacewar.rules import TICK
@@ -48,7 +47,7 @@ class SpacewarEnv:
             else config.weights,
             autopilot=autopilot,
         )
-        try:
+        with as_usage_errors():
             self.game = game = Spacewar(
                 envs,
                 [seat, *config.opponents],
@@ -57,25 +56,25 @@ class SpacewarEnv:
                 renderer=config.renderer,
                 device=_game_device(device),
             )
-        except OpenGlUnavailableError as error:
-            raise UsageError(str(error)) from error
 
-        # Views of the game's own memory.
-        latest = game.latest[0]
-        self._observation = {key: torch.as_tensor(array) for key, array in latest.observation.items()}
-        self._signals = [torch.as_tensor(array) for array in latest[1:-1]]
-        self._actions = torch.as_tensor(game.world.actions)[0]
-        self._events = torch.as_tensor(game.world.event_values)
+        self._latest = game.latest[0]
+        self._events = game.world.event_values
+        if game.device.is_gpu:  # torch's views of the game's memory
+            observation, *rest = self._latest
+            views = {key: torch.as_tensor(array) for key, array in observation.items()}
+            self._latest = SeatStep._make([views, *map(torch.as_tensor, rest)])
+            self._events = torch.as_tensor(self._events)
+            self._actions = torch.as_tensor(game.world.actions)[0]
 
         self.spec = EnvSpec(
             envs,
-            shapes={key: tuple(value.shape[1:]) for key, value in self._observation.items()},
+            shapes={key: tuple(value.shape[1:]) for key, value in self._latest.observation.items()},
             actions=len(seat.actions),
             frame_stack=seat.view.stack,
             longest_episode=math.ceil(round(config.rules.time_limit / TICK) / seat.repeat),
         )
         renderers = [screen.renderer for screen in game.screens.values()]
-        self.description = {"renderer": each.description for each in renderers}
+        self.description = {"renderer": renderers[0].description} if renderers else {}
         self.capturable = game.device.is_gpu and all(each.name == "kernel" for each in renderers)
 
     @property
@@ -86,14 +85,19 @@ class SpacewarEnv:
         self.game.reset(seed, first_game)
 
     def current(self) -> TimeStep:
-        def own(view: Tensor) -> Tensor:
-            return view.to(self._device, copy=True)
+        observation, *rest = self._latest
+        seen = {key: self._copy(view) for key, view in observation.items()}
+        step = TimeStep._make([seen, *map(self._copy, rest)])
+        if not self._evaluation:
+            return step
+        opponents = self._copy(self._events[:, 1:, _ALIVE])
+        return step._replace(tallies=torch.cat([step.tallies, opponents], dim=1))
 
-        tallies = self._events[:, 0]
-        if self._evaluation:
-            tallies = torch.cat([tallies, self._events[:, 1:, _ALIVE]], dim=1)
-        observation = {key: own(view) for key, view in self._observation.items()}
-        return TimeStep._make([observation, *map(own, self._signals), own(tallies)])
+    def _copy(self, view: Any) -> Tensor:
+        if self.game.device.is_gpu:
+            return view.clone()
+        copy = torch.from_numpy(view.copy())  # for small arrays, much quicker than torch's copy
+        return copy if self._device.type == "cpu" else copy.to(self._device)
 
     def step(self, actions: Tensor) -> TimeStep:
         if self.game.device.is_gpu:

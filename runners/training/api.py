@@ -91,7 +91,11 @@ def _resumed_config(
     folder: RunFolder, config: str | Path | None, settings: dict[str, Any]
 ) -> Config:
     announce_plugins(folder)
-    stored, asked = folder.read_config(), folder.read_config(settings, config)
+    stored = folder.read_config()
+    # Another algorithm would refuse the run's settings, with a message that hides the cause.
+    algo = plugins.resolve_name("algo", str(settings.get("algo", stored.algo)))
+    same_algo = _content("algo", algo) == _content("algo", stored.algo)
+    asked = folder.read_config(settings, config) if same_algo else resolve(settings, config)
     before, after = flatten(as_table(stored)), flatten(as_table(asked))
     for key in [key for key in after if key not in _MAY_CHANGE_ON_RESUME]:
         if _content(key, before.get(key)) != _content(key, after[key]):
@@ -104,7 +108,7 @@ def _resumed_config(
 
 def _content(key: str, value: Any) -> Any:
     """A plug-in and the run's copy of it are the same setting."""
-    is_plugin = key in plugins.KINDS and plugins.is_file(value)
+    is_plugin = key in plugins.KINDS and plugins.is_file(value) and Path(value).is_file()
     return Path(value).read_bytes() if is_plugin else value
 
 

@@ -23,13 +23,13 @@ class Statistics:
     def add(self, rollout: Rollout, metrics: Metrics) -> None:
         tallies = torch.stack([step.tallies for step in rollout.steps[1:]])
         gains = torch.cat([rollout.reward[..., None], rollout.valid[..., None], tallies], dim=2)
-        ends_from_here = rollout.ended.flip(0).cumsum(0).flip(0)
-        in_finished = (ends_from_here > 0)[..., None]
+        self._unfinished *= rollout.valid[0, :, None]  # drops an episode that was abandoned
+        in_finished = (rollout.ends_ahead > 0)[..., None]
         finished = (gains * in_finished).sum(0)
         carried = self._unfinished * in_finished[0]
         self._finished += (finished + carried).sum(0)
         self._unfinished += (gains.sum(0) - finished) - carried
-        self._episodes += ends_from_here[0].sum()
+        self._episodes += rollout.ends_ahead[0].sum()
 
         if metrics:
             one = self._unfinished.new_ones(())

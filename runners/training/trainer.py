@@ -1,6 +1,7 @@
 """An env and an algorithm, advanced a cycle at a time."""
 
 import time
+from contextlib import closing
 from dataclasses import asdict
 from typing import Any
 
@@ -9,9 +10,10 @@ import torch
 from algos import Rollout
 from algos.parts.backbones import Normaliser
 from runners import hardware
-from runners.agent import build_algorithm
+from runners.agent import build_algorithm, make_setup
 from runners.config.schema import Config
 from runners.envs import open_env
+from runners.errors import as_usage_errors
 from runners.seeds import Stream
 from runners.training.statistics import Statistics
 
@@ -26,6 +28,7 @@ class Trainer:
         self.device = hardware.choose_device(config.device)
         hardware.use_threads(config.threads)
         torch.manual_seed(Stream.LEARNER.integer(config.seed))
+        _refuse_oversized_batch(config, self.device)
         self.env = open_env(config, config.envs, self.device)
         try:
             self.algorithm = build_algorithm(config, self.env.spec, self.device)
@@ -100,3 +103,11 @@ class Trainer:
 
     def close(self) -> None:
         self.env.close()
+
+
+def _refuse_oversized_batch(config: Config, device: torch.device) -> None:
+    # One game, drawn without OpenGL, tells the shapes at almost no cost.
+    cheap = config.model_copy(update={"renderer": "kernel", "processes": "never"})
+    with closing(open_env(cheap, 1, device)) as env, as_usage_errors():
+        bytes_each = (config.learner.cycle + 1) * env.spec.working_bytes
+        make_setup(config, env.spec, device).reserve("envs", config.envs, bytes_each)

@@ -53,7 +53,7 @@ def _scatter(rules: Record, game: Record, bodies: Array, placed: Array) -> bool:
 
 @device_function
 def _is_clear(rules: Record, body: Record, others: Array) -> bool:
-    for other in others:  # noqa: SIM110 (kernels have no generators)
+    for other in others:
         if length(offset(rules, body, other)) < body.radius + other.radius + rules.start_gap:
             return False
     return True

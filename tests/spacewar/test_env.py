@@ -83,7 +83,8 @@ def test_a_time_limit_truncates_and_the_next_step_only_resets():
     ("play_out", "after"), [(False, ["first", "valid"]), (True, ["", "", "first"])]
 )
 def test_a_death_ends_a_training_game_but_not_one_that_is_played_out(play_out, after):
-    env = Spacewar(1, [Seat(), "do-nothing"], Rules(**STILL), play_out=play_out)
+    seat = Seat(reward=Weights(damage=-0.25, death=-1))
+    env = Spacewar(1, [seat, "do-nothing"], Rules(**STILL), play_out=play_out)
     env.reset()
     ships = env.world.ships[0]
     ships["position"], ships["velocity"], ships["health"] = [0, 2.1], [2, 0], [1, 16]

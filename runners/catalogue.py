@@ -1,0 +1,29 @@
+"""What `spacewar algos` lists."""
+
+import inspect
+
+from algos import registry
+from runners import plugins
+from runners.config.resolve import resolve
+
+_TASKS = {"vector": {"obs": "vector"}, "pixels": {"obs": "pixels"}, "gym": {"env": "any"}}
+
+
+def algorithms() -> list[dict[str, str]]:
+    docs = {name: inspect.getdoc(plugins.algorithm(name)) or "" for name in registry.available()}
+    return [{"Name": name, "What it is": doc.partition("\n")[0]} for name, doc in docs.items()]
+
+
+def settings(algo: str) -> list[dict[str, str]]:
+    """Each setting, with the value that it takes on vectors, on pixels and on a Gymnasium env."""
+    configs = {name: resolve({"algo": algo, **task}) for name, task in _TASKS.items()}
+    config = configs["vector"]
+    fields = {key: type(config).model_fields[key] for key in ("steps", "envs")}
+    fields |= type(config.learner).model_fields
+    values = {name: dict(each) | dict(each.learner) for name, each in configs.items()}
+    return [
+        {"Setting": key}
+        | {name: str(each[key]).lower() for name, each in values.items()}
+        | {"Meaning": " ".join((field.description or "").split())}
+        for key, field in fields.items()
+    ]

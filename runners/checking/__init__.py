@@ -1,0 +1,1 @@
+"""The checks that our algorithms pass, for authors to run on theirs."""

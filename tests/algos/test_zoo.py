@@ -1,0 +1,207 @@
+"""What every algorithm, or every one of a family, must do."""
+
+import copy
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+
+from algos.registry import BUILT_IN
+from runners import check
+from runners.checking import tasks
+from runners.checking.checks import learned_return
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+SHORT_GAMES = {"obs": "vector", "envs": 4, "time_limit": 1.5}
+
+
+class Forever(gym.Env):
+    """Reward 1 at every step, and one observation; `ends` makes every fifth step terminal."""
+
+    action_space, observation_space = gym.spaces.Discrete(1), gym.spaces.Discrete(1)
+
+    def __init__(self, ends):
+        self.ends = ends
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        return 0, 1.0, self.ends, False, {}
+
+
+gym.register("CutOff-v0", Forever, max_episode_steps=5, kwargs={"ends": False})
+gym.register("Ends-v0", Forever, max_episode_steps=5, kwargs={"ends": True})
+
+
+@pytest.mark.parametrize(
+    ("algo", "settings"),
+    [
+        *((name, {}) for name in BUILT_IN),
+        ("ppo", {"memory": 32}),
+        ("c51", {"dueling": True, "prioritised": True}),
+        ("drqn", {"prioritised": True}),
+        (str(EXAMPLES / "pqn.py"), {}),
+        (str(EXAMPLES / "auxiliary.py"), {"obs": "both"}),
+    ],
+    ids=lambda value: Path(value).stem if isinstance(value, str) else "+".join(value),
+)
+def test_passes_the_checker(algo, settings):
+    results = list(check(algo, settings))
+    assert len(results) >= 3
+    assert [result for result in results if not result.passed] == []
+
+
+@pytest.mark.parametrize("algo", ["a2c", "ddqn"])
+def test_without_memory_the_delayed_cue_is_a_guess(algo):
+    settings = {"algo": algo, "env": tasks.env_id("DelayedCue"), "steps": 10_000, "device": "cpu"}
+    assert learned_return(settings) == pytest.approx(0.5, abs=0.1)
+
+
+@pytest.mark.parametrize("algo", [name for name in BUILT_IN if name != "olgarb"])
+@pytest.mark.parametrize(("env", "value"), [("CutOff-v0", 10), ("Ends-v0", 1)])
+def test_a_cut_off_bootstraps_and_a_termination_does_not(make_trainer, algo, env, value):
+    quick = {"envs": 2, "gamma": 0.9, "learning_rate": 0.005, "cycle": 6, "steps": 3000}
+    if algo in ("ddqn", "dueling", "c51", "drqn"):
+        quick |= {"target_rate": 0.5, "batch_size": 8}
+    quick |= {
+        "c51": {"lowest_return": 0, "highest_return": 20},
+        "reinforce": {"batch_size": 8},
+    }.get(algo, {})
+    trainer = make_trainer(algo=algo, env=env, normalise=False, **quick)
+    while trainer.steps < trainer.config.steps:
+        trainer.cycle()
+    policy, step = trainer.algorithm.policy, trainer.env.current()
+    outputs, _ = policy.network(step.observation, torch.zeros(2, policy.state_size), step.first)
+    values = policy.values(outputs) if hasattr(policy, "values") else policy.split(outputs)[1]
+    assert values.mean().item() == pytest.approx(value, rel=0.1)
+
+
+@pytest.mark.parametrize("algo", BUILT_IN)
+def test_a_reset_step_is_never_training_data(make_trainer, algo):
+    def weights(reward_on_reset):
+        trainer = make_trainer(algo=algo, **SHORT_GAMES)
+        step = trainer.env.step
+
+        def poisoned(actions):
+            result = step(actions)
+            return result._replace(reward=torch.where(result.valid, result.reward, reward_on_reset))
+
+        trainer.env.step = poisoned
+        before = torch.nn.utils.parameters_to_vector(trainer.algorithm.parameters())
+        while trainer.steps < 1024:
+            trainer.cycle()
+        after = torch.nn.utils.parameters_to_vector(trainer.algorithm.parameters())
+        assert not torch.equal(before, after)
+        return after
+
+    assert torch.equal(weights(0.0), weights(1000.0))
+
+
+@pytest.mark.parametrize("memory", [0, 16])
+def test_ppo_ratios_are_one_before_its_first_update_with_resets_in_the_cycle(make_trainer, memory):
+    one_update = {"epochs": 1, "minibatches": 1, "learning_rate": 0.05, "warm_up": 0, "cycle": 16}
+    trainer = make_trainer(algo="ppo", memory=memory, normalise=True, **one_update, **SHORT_GAMES)
+    for _ in range(5):
+        trainer.cycle()
+    assert trainer.statistics.learner_means()["learner/ratio_change"] < 1e-5
+
+
+@pytest.mark.parametrize("algo", ["a2c", "a2c-lstm"])
+def test_recomputing_the_forward_pass_changes_no_gradient(make_trainer, algo):
+    def gradient_norm(recompute):
+        trainer = make_trainer(algo=algo, recompute=recompute, **SHORT_GAMES)
+        for _ in range(3):
+            trainer.cycle()
+        return trainer.statistics.learner_means()["learner/gradient_norm"]
+
+    assert gradient_norm(True) == pytest.approx(gradient_norm(False), rel=1e-4)
+
+
+@pytest.mark.parametrize("algo", ["a2c-lstm", "drqn"])
+def test_memory_is_kept_within_an_episode_and_forgotten_between(make_trainer, algo):
+    trainer = make_trainer(algo=algo, **SHORT_GAMES)
+    policy, seen = trainer.algorithm.policy, trainer.env.current().observation
+    first, noise = torch.tensor([True, False] * 2), torch.zeros(4)
+    states = [policy(seen, torch.randn(4, policy.state_size), first, noise)[1] for _ in range(2)]
+    assert (states[0] == states[1]).all(dim=1).tolist() == first.tolist()
+
+
+def test_reinforce_waits_for_the_end_and_stores_true_returns(make_trainer):
+    settings = {"envs": 1, "gamma": 0.5, "cycle": 2, "baseline": False}
+    trainer = make_trainer(algo="reinforce", env="CutOff-v0", **settings)
+    for _ in range(4):
+        trainer.cycle()
+    episodes = trainer.algorithm.episodes
+    assert episodes["returns"][:5].tolist() == [1.9375, 1.875, 1.75, 1.5, 1]
+    assert episodes["status"][:8].tolist() == [2, 2, 2, 2, 2, 0, 1, 1]
+
+
+@pytest.mark.parametrize("algo", ["sarsa", "olgarb"])
+@pytest.mark.parametrize("obs", ["vector", "both"])
+def test_traces_make_the_reports_updates_as_autograd_does(make_trainer, algo, obs):
+    plain = {"step_rule": "plain", "learning_rate": 1e-3, "final_learning_rate": 1, "warm_up": 0}
+    game = {"envs": 2, "time_limit": 0.9, "size": 16, "renderer": "kernel", "reward": "sarsa-2006"}
+    own = {"trace_lambda": 0.5} if algo == "sarsa" else {"entropy_weight": 0}
+    trainer = make_trainer(algo=algo, obs=obs, gamma=0.8, **plain, **game, **own)
+    learner, env = trainer.algorithm, trainer.env
+    network = copy.deepcopy(learner.policy.network)
+    weights = list(network.parameters())
+    traces, rewards, step = [[0] * len(weights)] * 2, [], env.current()
+    for _ in range(7):  # through a time limit and a reset
+        actions = learner.act(step)
+        following = env.step(actions)
+        learner.observe(step, actions, following)
+
+        outputs = network.outputs(step.observation)
+        if algo == "sarsa":
+            scores, decay = outputs[[0, 1], actions, 0], 0.8 * 0.5
+            ahead = network.outputs(following.observation)[[0, 1], learner.act(following), 0]
+            errors = (following.reward + 0.8 * ahead - scores).tolist()
+        else:
+            scores, decay = outputs[:, :-1].log_softmax(1)[[0, 1], actions], 0.8
+            rewards += following.reward[following.valid].tolist()
+            errors = (following.reward - np.mean(rewards)).tolist()
+        gradients = [torch.autograd.grad(score, weights, retain_graph=True) for score in scores]
+        for game_index, gradient in enumerate(gradients):
+            kept = 0 if step.first[game_index] else decay
+            traces[game_index] = [
+                kept * z + g for z, g in zip(traces[game_index], gradient, strict=True)
+            ]
+            for weight, trace in zip(weights, traces[game_index], strict=True):
+                weight.data += 1e-3 * errors[game_index] * trace * following.valid[game_index] / 2
+        step = following
+    torch.testing.assert_close(
+        list(learner.policy.network.parameters()), weights, atol=1e-6, rtol=1e-4
+    )
+
+
+@pytest.mark.parametrize(
+    ("fault", "failed"),
+    [
+        (
+            "self.cycles += 1; self.scale.mul_(1 + self.cycles / 100)",
+            {"resumes exactly", "can be a CUDA graph"},
+        ),
+        ("self.scale += float(rollout.reward.sum())", {"can be a CUDA graph"}),
+        ("rollout.reward.neg_()", {"learns from one-step episodes", "learns from a late reward"}),
+    ],
+)
+def test_the_checker_finds_planted_faults(fault, failed):
+    Path("faulty.py").write_text(f"""
+import torch
+from algos.a2c import A2C
+
+class Faulty(A2C):
+    def __init__(self, settings, setup):
+        super().__init__(settings, setup)
+        self.cycles, self.scale = 0, torch.nn.Buffer(torch.ones(()))
+
+    def learn(self, rollout):
+        {fault}
+        return super().learn(rollout)
+""")
+    results = check("faulty.py", {"steps": 8000})
+    assert {result.name for result in results if not result.passed} == failed

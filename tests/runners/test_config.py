@@ -1,0 +1,133 @@
+import random
+from pathlib import Path
+
+import pytest
+
+from algos.registry import BUILT_IN
+from runners.config.files import as_toml
+from runners.config.resolve import resolve
+from runners.config.values import leaf_fields
+from runners.errors import UsageError
+
+
+@pytest.mark.parametrize("text", ["2000000", "2e6", "2M", "2_000_000", "2000k", "0.002b", 2e6])
+def test_counts(text):
+    assert resolve({"steps": text}).steps == 2_000_000
+
+
+def test_names_ignore_case_and_dashes():
+    config = resolve({"ALGO": "A2C_LSTM", "Learning-Rate": "1e-4", "opponents": "Do_Nothing, SEEK"})
+    assert (config.algo, config.learner.learning_rate) == ("a2c-lstm", 1e-4)
+    assert config.opponents == ("do-nothing", "seek")
+
+
+def test_a_flag_beats_a_file_which_beats_the_preset():
+    Path("my.toml").write_text(
+        "envs = 3\nseed = 4\n[for.a2c.vector]\ngamma = 0.5\n[for.ppo.vector]\nseed = 9"
+    )
+    config = resolve({"obs": "vector", "envs": 7}, "my.toml")
+    assert (config.envs, config.seed, config.learner.gamma) == (7, 4, 0.5)
+    assert config.steps == resolve({"obs": "vector"}).steps != resolve({}).steps
+
+
+def test_a_file_saved_on_windows_reads_the_same():
+    text = as_toml(resolve({"algo": "c51", "obstacles": 8}))
+    Path("windows.toml").write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
+    assert as_toml(resolve({}, "windows.toml")) == text
+
+
+def test_weights_adjust_a_reward_and_another_reward_replaces_them():
+    config = resolve({"reward": "sarsa-2006", "weights.hits": 2})
+    assert (config.weights.hits, config.weights.damage) == (2, -5)
+    Path("run.toml").write_text(as_toml(config))
+    assert resolve({"reward": "survival"}, "run.toml").weights == resolve({}).weights
+
+
+@pytest.mark.parametrize("algo", BUILT_IN)
+@pytest.mark.parametrize("obs", ["vector", "pixels"])
+def test_tuned_presets_never_change_the_task(algo, obs):
+    task = {"rules", "view", "weights", "opponents", "actions", "repeat", "sort"}
+    tuned, plain = resolve({"algo": algo, "obs": obs}), resolve({})
+    assert tuned.model_dump(include=task) == plain.model_dump(include=task)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"algo": "a3c"}, "unknown algo 'a3c' .*choose from a2c, .*or a .py file"),
+        ({"obs": "image"}, "unknown obs 'image'; choose from vector, pixels, both"),
+        ({"gama": 1}, r"unknown setting 'gama' \(did you mean 'gamma'\?\)"),
+        ({"rules.widht": 1}, "did you mean 'rules.width'"),
+        ({"gamma": 2}, "learner.gamma cannot be 2: it should be less than or equal to 1"),
+        ({"gamma": "nan"}, "learner.gamma cannot be 'nan'"),
+        ({"steps": "many"}, "steps must be a whole number .*not 'many'"),
+        ({"envs": True}, "envs must be a number"),
+        ({"device": "gpu"}, "device cannot be 'gpu': choose from auto, cpu, cuda"),
+        ({"opponents": "seek,hid"}, "unknown opponents 'hid' .*choose from random"),
+        ({"obstacles": 40}, "40 obstacles do not fit this arena; at most 19 do"),
+        ({"width": 10}, "width and height must be at least 27"),
+        ({"reward": "missing.py", "weights.hits": 1}, "weights.hits would do nothing"),
+        ({"env": "CartPole-v1", "obs": "pixels"}, "obs is a setting of Spacewar"),
+        ({"algo": "c51", "lowest_return": 99}, "lowest_return must be below highest_return"),
+    ],
+)
+def test_errors_name_the_fault_and_the_choices(settings, message):
+    with pytest.raises(UsageError, match=message):
+        resolve(settings)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"envs": 2**24}, r"envs = 16,777,216 needs .* at most [\d,]+ would fit"),
+        ({"algo": "ddqn", "replay_size": "1e12"}, "replay_size = .* would fit"),
+        ({"algo": "ddqn", "replay_size": 10}, r"replay_size must be \d+ or more"),
+        ({"backbone": "nature", "size": 16}, "needs images of 36 pixels"),
+        ({"device": "cuda:99"}, "no device 'cuda:99'"),
+        ({"env": "Nope-v0"}, "cannot make env 'Nope-v0'"),
+        ({"reward": "typo.py"}, "does not compile .*helth.* events alive, damage"),
+        ({"algo": "broken.py"}, "broken.py, line 2: NameError"),
+        ({"algo": "typo.py"}, "must define one subclass"),
+        ({"backbone": "typo.py"}, "must define a function named `backbone`"),
+    ],
+)
+def test_what_cannot_work_is_refused_before_training(make_trainer, settings, message):
+    Path("typo.py").write_text("def reward(events):\n    return events.helth\n")
+    Path("broken.py").write_text("\nnothing\n")
+    with pytest.raises(UsageError, match=message):
+        make_trainer(**settings)
+
+
+def test_any_input_gives_settings_that_round_trip_or_a_one_line_error():
+    rng, accepted = random.Random(0), 0
+    keys = [*leaf_fields(type(resolve({}))), "", ".", "learner", "rules", "for.x", "é[b]", "a\nb"]
+    values = [
+        0,
+        1,
+        -1,
+        2,
+        0.5,
+        10**30,
+        1e308,
+        "1",
+        "1e99",
+        "inf",
+        "",
+        " ",
+        "seek",
+        "a,b",
+        "\n",
+        "\0",
+    ]
+    values += [None, True, [], [[1]], {"x": 1}, "[bold]", "x.py", "~nobody/x.py", "9" * 5000, b"1"]
+    for _ in range(600):
+        settings = {rng.choice(keys): rng.choice(values) for _ in range(rng.randint(1, 2))}
+        try:
+            config = resolve(settings)
+        except UsageError as error:
+            assert len(str(error).splitlines()) == 1
+        else:
+            accepted += 1
+            Path("saved.toml").write_text(as_toml(config))
+            assert resolve({}, "saved.toml") == config
+    assert 20 < accepted < 500
