@@ -33,6 +33,8 @@ class Settings(BaseModel):
     """Decisions in each env between calls of `learn`."""
     gamma: Fraction = 0.97
     """Discount for each decision."""
+    reward_scale: Positive = 1.0
+    """The loop multiplies rewards by this for the learner. Reported returns are unscaled."""
     learning_rate: Positive = 1e-3
     final_learning_rate: Fraction = 0.0
     """The share of `learning_rate` left at the end of a linear decay."""

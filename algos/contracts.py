@@ -36,7 +36,7 @@ class EnvSpec:
     shapes: Shapes  # of one env's observation
     actions: int
     frame_stack: int = 1  # images are this many frames along the channels, oldest first
-    longest_episode: int | None = None  # in decisions
+    longest_episode: int = 10_000  # in decisions
 
     @property
     def stored_bytes(self) -> int:

@@ -17,8 +17,6 @@ class ReinforceSettings(PolicyGradientSettings):
     baseline: bool = True
     """Subtract a learned value, which also stands in for the rest of an episode that is cut off."""
     batch_size: Count = 512
-    longest_episode: Count = 2000
-    """For envs with no time limit. Of a longer episode, only this many last steps are used."""
 
 
 class Reinforce(PolicyGradient):
@@ -30,8 +28,7 @@ class Reinforce(PolicyGradient):
     def __init__(self, settings: ReinforceSettings, setup: Setup) -> None:
         super().__init__(settings, setup)
         spec = setup.spec
-        rows = (spec.longest_episode or settings.longest_episode) + spec.frame_stack
-        rows += settings.cycle + settings.batch_size
+        rows = spec.longest_episode + spec.frame_stack + settings.cycle + settings.batch_size
         setup.reserve("envs", spec.envs, rows * spec.stored_bytes)
         self.episodes = Replay(spec, rows, returns=(), status=())
 

@@ -3,7 +3,8 @@
     python benchmarks/scores.py                          the whole table
     python benchmarks/scores.py a2c:pixels:0,1,2 a2c:blank:0
 
-Runs are kept under runs/scores, and a finished one is not trained again.
+Runs are kept under runs/scores, and a finished one is not trained again. Minutes are the whole
+command's, for the slowest seed. Other tasks: blank, hard, cartpole.
 """
 
 import json
@@ -41,7 +42,9 @@ def score(algo: str, task: str, seed: str) -> dict[str, Any]:
                 time.sleep(0.2)
         whole = {"minutes": (time.perf_counter() - began) / 60, "gigabytes": peak / 1e9}
         games = "100" if task == "cartpole" else "1000"
-        result = subprocess.check_output([BIN / "spacewar", "eval", folder, "--games", games, "--json"])
+        result = subprocess.check_output(
+            [BIN / "spacewar", "eval", folder, "--games", games, "--json"]
+        )
         summary = json.loads((folder / "summary.json").read_text())
         record.write_text(json.dumps(summary | whole | json.loads(result)))
     return json.loads(record.read_text())
@@ -56,6 +59,7 @@ def print_row(algo: str, task: str, seeds: str) -> None:
         f"**{np.mean([each['mean'] for each in scores]):.0f}**",
         ", ".join(f"{each['mean']:.0f} ± {each['high'] - each['mean']:.0f}" for each in scores),
         f"{runs[0]['steps'] / 1e6:.2g}M",
+        runs[0]["hardware"]["threads"],
         f"{max(run['minutes'] for run in runs):.1f}",
         f"{np.mean([run['steps'] / run['seconds'] for run in runs]):,.0f}",
         f"{max(run['gigabytes'] for run in runs):.2f}",
@@ -64,7 +68,17 @@ def print_row(algo: str, task: str, seeds: str) -> None:
 
 if __name__ == "__main__":
     print_machine()
-    heading("Algorithm", "Task", "Mean", "Each seed", "Steps", "Minutes", "Decisions/s", "Peak GB")
+    heading(
+        "Algorithm",
+        "Task",
+        "Mean",
+        "Each seed",
+        "Steps",
+        "Cores",
+        "Minutes",
+        "Decisions/s",
+        "Peak GB",
+    )
     everything = [f"{algo}:{task}" for task in ("vector:0,1,2", "pixels:0") for algo in BUILT_IN]
     for request in sys.argv[1:] or [*everything, "a2c:blank:0"]:
         print_row(*request.split(":"))

@@ -68,7 +68,10 @@ class Spacewar:
         record = rules.record(self._stride, self._period)
         self.world = world = _allocate(self.device, games, rules, record, table)
         self._reward_kernels = {
-            place: reward_kernel(seat.reward)
+            place: (
+                reward_kernel(seat.reward),
+                (world.events[:, place], world.valid[place], world.reward[place]),
+            )
             for place, seat in self.seats.items()
             if not isinstance(seat.reward, Weights)
         }
@@ -122,10 +125,10 @@ class Spacewar:
             self._due = self._due_now()
             if self._due or not self.seats:
                 break
-        for place, step in self._due.items():
+        for place in self._due:
             if place in self._reward_kernels:
-                batch = (world.events[:, place], step.valid, step.reward)
-                self.device.launch(self._reward_kernels[place], self.games, batch)
+                kernel, batch = self._reward_kernels[place]
+                self.device.launch(kernel, self.games, batch)
             if place in self.screens:
                 began = time.perf_counter()
                 self.screens[place].refresh()
@@ -199,7 +202,7 @@ def _allocate(
 
     seats, events = len(table), len(state.EVENT_NAMES)
     event_values = zeros(np.float32, games, seats * events)
-    vector_slots = int(table["vector_slot"].max()) + 1
+    vector_slots = max(int(table["vector_slot"].max()), 0) + 1  # an empty array has no GPU address
     return World(
         rules=device.put(record),
         seats=device.put(table),

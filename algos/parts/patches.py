@@ -40,7 +40,11 @@ def _as_product(frames: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
 
 
 def float_type(tensor: Tensor) -> torch.dtype:
-    return torch.bfloat16 if torch.is_autocast_enabled(tensor.device.type) else torch.float32
+    return (
+        torch.bfloat16
+        if torch.is_autocast_enabled("cpu" if tensor.is_cpu else "cuda")
+        else torch.float32
+    )
 
 
 class _Sparse(torch.autograd.Function):

@@ -39,6 +39,7 @@ def resolve(
 
     draft = _validate(model, merged)
     shares = {key: max(draft.steps // parts, 1) for key, parts in SHARES_OF_STEPS.items()}
+    shares["log_every"] = min(shares["log_every"], 256 * draft.envs * draft.learner.cycle)
     reward = {} if plugins.is_file(draft.reward) else plugins.reward(draft.reward).model_dump()
     result = _validate(model, shares | flatten({"weights": reward}) | merged)
     with as_usage_errors():

@@ -32,6 +32,8 @@ class Config(Settings):
     seed: int = Field(0, ge=0, lt=2**63)
 
     env: str = SPACEWAR
+    episode_limit: int = Field(default=10_000, ge=1, le=10**9)
+    """Decisions after which a Gymnasium env that declares no time limit is cut off."""
     obs: Literal["vector", "pixels", "both"] = "pixels"
     opponents: tuple[Heuristic, ...] = HEURISTICS
     actions: tuple[ActionName, ...] = _SEAT["actions"]  # type: ignore[assignment]
@@ -54,7 +56,7 @@ class Config(Settings):
     schedule_steps: Steps = 1
     """Steps after which schedules hold their last values; by default `steps`."""
     log_every: Steps = 1
-    """By default `steps` / 200."""
+    """By default `steps` / 200, or 256 cycles if that is less."""
     checkpoint_every: Steps = 1
     """By default `steps` / 10."""
     eval_every: Steps = 1

@@ -1,5 +1,6 @@
 """Any Gymnasium env with discrete actions, as an `algos.Env`."""
 
+import os
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -14,6 +15,7 @@ from torch import Tensor
 from algos import EnvSpec, TimeStep
 from runners.config.schema import Config
 from runners.errors import RunError, UsageError
+from runners.gym_worker import make_env
 
 Converter = Callable[[np.ndarray], np.ndarray]  # from a batch to a new array in our layout
 
@@ -24,9 +26,8 @@ class GymEnv:
 
     def __init__(self, config: Config, envs: int, device: torch.device) -> None:
         self._device, self._stepping = device, False
-        self._make = partial(gym.make, config.env, disable_env_checker=True)
         try:
-            probe = self._make()
+            probe: Any = gym.make(config.env, disable_env_checker=True)
         except (gym.error.Error, ImportError) as error:
             raise UsageError(
                 f"cannot make env {config.env!r} ({error}); choose spacewar or a Gymnasium id"
@@ -38,7 +39,7 @@ class GymEnv:
         self._parts = _parts(probe.observation_space, ())
         self._names = _names(self._parts)
         shapes = {self._names[path]: shape for path, (shape, _) in self._parts.items()}
-        limit = probe.spec.max_episode_steps if probe.spec else None
+        limit = probe.spec.max_episode_steps or config.episode_limit
         self.spec = EnvSpec(envs, shapes, int(probe.action_space.n), longest_episode=limit)
 
         has_images = any(len(shape) == 3 for shape in shapes.values())
@@ -46,7 +47,8 @@ class GymEnv:
         self.description = {"envs": "one process each" if parallel else "in this process"}
         # Forking would copy this process's OpenMP and OpenGL state, and the children would hang.
         vector = partial(AsyncVectorEnv, context="spawn") if parallel else SyncVectorEnv
-        self._envs = vector([self._make] * envs, copy=False, autoreset_mode=AutoresetMode.NEXT_STEP)
+        make = partial(make_env, gym.spec(probe.spec.id), limit, os.getpid())
+        self._envs = vector([make] * envs, copy=False, autoreset_mode=AutoresetMode.NEXT_STEP)
 
     def reset(self, seed: tuple[int, ...], first_game: int = 0) -> None:
         self._seed, self._restarts = seed, 0

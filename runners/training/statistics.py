@@ -10,7 +10,8 @@ from algos import Metrics, Rollout, TimeStep
 
 
 class Statistics:
-    def __init__(self, step: TimeStep) -> None:
+    def __init__(self, step: TimeStep, reward_scale: float = 1.0) -> None:
+        self._reward_scale = reward_scale
         envs, tallies = step.tallies.shape
         # Columns: return, decisions, then the env's tallies.
         self._unfinished = step.tallies.new_zeros(envs, 2 + tallies)
@@ -33,7 +34,9 @@ class Statistics:
 
         if metrics:
             one = self._unfinished.new_ones(())
-            values = torch.stack([*(torch.as_tensor(value) for value in metrics.values()), one])
+            values = torch.stack(
+                [torch.as_tensor(value, device=one.device) for value in (*metrics.values(), one)]
+            )
             if (tags := tuple(metrics)) not in self._metrics:
                 self._metrics[tags] = torch.zeros_like(values, dtype=torch.float64)
             self._metrics[tags] += values
@@ -51,7 +54,7 @@ class Statistics:
         means = self.learner_means()
         if episodes := float(self._episodes):
             mean = self._finished.cpu() / episodes
-            named = {"return": mean[0], "length": mean[1]} | scores(mean[2:])
+            named = {"return": mean[0] / self._reward_scale, "length": mean[1]} | scores(mean[2:])
             means |= {f"episode/{name}": float(value) for name, value in named.items()}
             means["episode/count"] = episodes
         for sums in (self._finished, self._episodes, *self._metrics.values()):

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from algos import Rollout
+from algos import Rollout, TimeStep
 from algos.parts.backbones import Normaliser
 from runners import hardware
 from runners.agent import build_algorithm, make_setup
@@ -36,7 +36,7 @@ class Trainer:
         except BaseException:
             self.env.close()
             raise
-        self.statistics = Statistics(self.env.current())
+        self.statistics = Statistics(self.env.current(), config.learner.reward_scale)
         self.steps = 0
         self.cycle_steps = config.envs * config.learner.cycle
         self.env_seconds = 0.0
@@ -62,17 +62,21 @@ class Trainer:
 
     def _run_cycle(self) -> None:
         algorithm, env = self.algorithm, self.env
-        steps, actions = [env.current()], []
+        steps, actions = [self._scaled(env.current())], []
         for _ in range(self.config.learner.cycle):
             actions.append(algorithm.act(steps[-1]))
             began = time.perf_counter()
-            steps.append(env.step(actions[-1]))
+            steps.append(self._scaled(env.step(actions[-1])))
             self.env_seconds += time.perf_counter() - began
             algorithm.observe(steps[-2], actions[-1], steps[-1])
         rollout = Rollout(steps, actions)
         self.statistics.add(rollout, algorithm.learn(rollout))
         for normaliser in self._normalisers:
             normaliser.update(rollout.observation[normaliser.key].flatten(0, 1))
+
+    def _scaled(self, step: TimeStep) -> TimeStep:
+        scale = self.config.learner.reward_scale
+        return step if scale == 1 else step._replace(reward=step.reward * scale)
 
     def synchronise(self) -> None:
         if self.device.type == "cuda":

@@ -1,6 +1,7 @@
 """What every algorithm, or every one of a family, must do."""
 
 import copy
+import sys
 from pathlib import Path
 
 import gymnasium as gym
@@ -10,8 +11,10 @@ import torch
 
 from algos.registry import BUILT_IN
 from runners import check
+from runners.agent import build_algorithm
 from runners.checking import tasks
 from runners.checking.checks import learned_return
+from runners.training.statistics import Statistics
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SHORT_GAMES = {"obs": "vector", "envs": 4, "time_limit": 1.5}
@@ -70,7 +73,7 @@ def test_a_cut_off_bootstraps_and_a_termination_does_not(make_trainer, algo, env
         "c51": {"lowest_return": 0, "highest_return": 20},
         "reinforce": {"batch_size": 8},
     }.get(algo, {})
-    trainer = make_trainer(algo=algo, env=env, normalise=False, **quick)
+    trainer = make_trainer(algo=algo, env=env, normalise=False, reward_scale=1, **quick)
     while trainer.steps < trainer.config.steps:
         trainer.cycle()
     policy, step = trainer.algorithm.policy, trainer.env.current()
@@ -130,7 +133,7 @@ def test_memory_is_kept_within_an_episode_and_forgotten_between(make_trainer, al
 
 
 def test_reinforce_waits_for_the_end_and_stores_true_returns(make_trainer):
-    settings = {"envs": 1, "gamma": 0.5, "cycle": 2, "baseline": False}
+    settings = {"envs": 1, "gamma": 0.5, "cycle": 2, "baseline": False, "reward_scale": 1}
     trainer = make_trainer(algo="reinforce", env="CutOff-v0", **settings)
     for _ in range(4):
         trainer.cycle()
@@ -205,3 +208,18 @@ class Faulty(A2C):
 """)
     results = check("faulty.py", {"steps": 8000})
     assert {result.name for result in results if not result.passed} == failed
+
+
+@pytest.mark.parametrize("algo", [name for name in BUILT_IN if name != "reinforce"])
+def test_a_cycle_keeps_to_the_runs_device(make_trainer, algo, monkeypatch):
+    """`meta` stands in for a GPU: mixing it with a host tensor is an error there too."""
+    prioritised = {"prioritised": True} if algo in ("c51", "drqn") else {}
+    trainer = make_trainer(algo=algo, obs="both", renderer="kernel", size=16, envs=4, **prioritised)
+    trainer.env._device = meta = torch.device("meta")
+    monkeypatch.setattr(sys.modules["torch.optim.adam"], "_fused_adam", lambda *_, **__: None)
+    trainer.env.step = lambda actions: trainer.env.current()
+    trainer.algorithm = build_algorithm(trainer.config, trainer.env.spec, meta)
+    trainer.statistics = Statistics(trainer.env.current())
+    trainer.cycle()
+    state = [*trainer.algorithm.buffers(), *trainer.statistics.state_dict()["metrics"].values()]
+    assert {tensor.device for tensor in state} == {meta}

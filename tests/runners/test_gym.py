@@ -112,3 +112,11 @@ def test_a_foreign_run_trains_resumes_and_reports_its_return():
     result = train(resume="run", steps=2048, **settings).summary["evaluation"]
     assert result.keys() == {"games", "return"}
     assert result["return"]["mean"] > 8
+
+
+def test_an_endless_env_is_cut_off_and_its_return_is_reported_unscaled(make_trainer):
+    trainer = make_trainer(env="CliffWalking-v1", envs=2, episode_limit=1, reward_scale=0.125)
+    trainer.algorithm.act = lambda step, act=trainer.algorithm.act: act(step) * 0  # always up
+    trainer.cycle()
+    means = trainer.statistics.take(trainer.env.scores)
+    assert (means["episode/return"], means["episode/length"]) == (-1, 1)

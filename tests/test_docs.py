@@ -1,0 +1,44 @@
+"""The docs' examples run, and their links lead somewhere."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from runners.config.resolve import resolve
+
+ROOT = Path(__file__).parents[1]
+PAGES = {page: page.read_text("utf-8") for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+
+
+def blocks(language):
+    pattern = rf"```{language}\n(.*?)```"
+    return [block for text in PAGES.values() for block in re.findall(pattern, text, re.DOTALL)]
+
+
+@pytest.mark.parametrize("code", sorted(blocks("python")), ids=lambda code: code.split("\n")[0])
+def test_python_examples(code, make_trainer, capsys):
+    if plugin := re.search(r"^def (reward|backbone)\(", code, re.MULTILINE):
+        Path("mine.py").write_text(code)
+        trainer = make_trainer(obs="vector", **{plugin[1]: "mine.py"})
+        trainer.cycle()
+        assert trainer.statistics.learner_means()["learner/gradient_norm"] > 0
+    else:
+        exec(code, {})
+        assert capsys.readouterr().out
+
+
+def test_the_config_example():
+    Path("mine.toml").write_text(next(each for each in blocks("toml") if "[rules]" in each))
+    config = resolve({"algo": "ppo"}, "mine.toml")
+    assert (config.rules.obstacles, config.learner.learning_rate) == (8, 1e-3)
+
+
+def test_links():
+    links = [
+        page.parent / target
+        for page, text in PAGES.items()
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", text)
+    ]
+    assert links
+    assert [link for link in links if not link.exists()] == []
