@@ -36,8 +36,8 @@ class Settings(BaseModel):
     reward_scale: Positive = 1.0
     """The loop multiplies rewards by this for the learner. Reported returns are unscaled."""
     learning_rate: Positive = 1e-3
-    final_learning_rate: Fraction = 0.0
-    """The share of `learning_rate` left at the end of a linear decay."""
+    final_learning_rate: Fraction = 0.05
+    """The share of `learning_rate` left after a linear decay. An extended run goes on with it."""
     warm_up: Fraction = 0.01
     """The share of training over which the learning rate rises from zero."""
     max_gradient_norm: Positive = 1.0

@@ -48,13 +48,11 @@ class PPO(A2C):
             objective = clipped_surrogate(ratio, take(advantages), settings.clip)
             valid = take(rollout.valid)
             metrics = self.improve(objective, entropy, values, take(targets), valid)
-            return metrics | {
-                "learner/ratio_change": masked_mean((ratio.detach() - 1).abs(), valid)
-            }
+            metrics["learner/ratio_change"] = masked_mean((ratio.detach() - 1).abs(), valid)
+            return metrics
 
         for _ in range(settings.epochs):
-            for chosen in torch.randperm(sequences, device=state.device).chunk(
-                settings.minibatches
-            ):
+            order = torch.randperm(sequences, device=state.device)
+            for chosen in order.chunk(settings.minibatches):
                 metrics = update(chosen)
         return metrics

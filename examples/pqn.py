@@ -60,10 +60,11 @@ class PQN(Algorithm):
             gamma=settings.gamma,
             gae_lambda=settings.q_lambda,
         )
+        observation = {key: value.flatten(0, 1) for key, value in rollout.observation.items()}
         for _ in range(settings.epochs):
             order = torch.randperm(targets.numel(), device=targets.device)
             for chosen in order.chunk(settings.minibatches):
-                seen = {key: all.flatten(0, 1)[chosen] for key, all in rollout.observation.items()}
+                seen = {key: value[chosen] for key, value in observation.items()}
                 outputs = self.policy.network.outputs(seen)
                 values = of_action(outputs, rollout.actions.flatten()[chosen])[:, 0]
                 errors = targets.flatten()[chosen] - values

@@ -113,9 +113,8 @@ class PolicyGradient(Algorithm):
     ) -> Metrics:
         """One gradient step: up the objective and the entropy, down the critic's error."""
         settings = self.settings
-        bonus = settings.entropy_weight * linear(
-            1, settings.final_entropy_weight, self.setup.progress
-        )
+        decay = linear(1, settings.final_entropy_weight, self.setup.progress)
+        bonus = settings.entropy_weight * decay
         policy_loss = -masked_mean(objective, valid)
         value_loss = masked_mean((values - targets) ** 2, valid)
         entropy = masked_mean(entropy, valid)

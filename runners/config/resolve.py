@@ -1,5 +1,6 @@
 """The one place where settings are merged and checked, whatever their source."""
 
+import itertools
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -28,8 +29,14 @@ def resolve(
     model = _model_for(plugins.algorithm(algo).Settings)
 
     merged: Flat = {}
-    for layer in [layer for source in sources for layer in source.layers(algo, inputs)]:
-        values = _interpret_layer(layer, model)
+    stored, *changes = [
+        [_interpret_layer(layer, model) for layer in source.layers(algo, inputs)]
+        for source in sources
+    ]
+    for values in itertools.chain(*changes):
+        if "steps" in values and values.get("schedule_steps") == values["steps"]:
+            del values["schedule_steps"]  # a copied config's schedule follows a later `steps`
+    for values in itertools.chain(stored, *changes):
         if values.get("reward", merged.get("reward")) != merged.get("reward"):
             # Another reward sets aside the weights that earlier sources gave.
             merged = {key: value for key, value in merged.items() if not key.startswith("weights.")}

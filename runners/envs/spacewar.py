@@ -36,15 +36,14 @@ class SpacewarEnv:
         autopilot: str | None = None,
     ) -> None:
         self._device, self._evaluation = device, evaluation
+        reward = plugins.reward(config.reward) if plugins.is_file(config.reward) else config.weights
         self._seat = seat = Seat(
             obs="none" if autopilot else config.obs,
             view=config.view,
             sort=config.sort,
             actions=config.actions,
             repeat=config.repeat,
-            reward=plugins.reward(config.reward)
-            if plugins.is_file(config.reward)
-            else config.weights,
+            reward=reward,
             autopilot=autopilot,
         )
         with as_usage_errors():

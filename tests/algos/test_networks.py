@@ -74,7 +74,7 @@ def test_a_target_network_follows_the_weights_and_copies_the_statistics():
 def test_the_optimiser_is_clipped_adam_and_skips_what_is_not_finite():
     ours = nn.Conv2d(3, 4, 2).to(memory_format=torch.channels_last)
     plain, images = copy.deepcopy(ours), torch.randn(5, 8, 3, 6, 6)
-    settings = Settings(learning_rate=0.02, max_gradient_norm=0.5)
+    settings = Settings(learning_rate=0.02, final_learning_rate=0, max_gradient_norm=0.5)
     optimiser = Optimiser(ours.parameters(), settings, progress=torch.tensor(0.5))
     adam = torch.optim.Adam(plain.parameters(), lr=0.01, betas=(0.9, 0.99))
     for batch in images:

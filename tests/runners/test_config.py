@@ -131,3 +131,8 @@ def test_any_input_gives_settings_that_round_trip_or_a_one_line_error():
             Path("saved.toml").write_text(as_toml(config))
             assert resolve({}, "saved.toml") == config
     assert 20 < accepted < 500
+
+
+def test_a_copied_config_with_more_steps_stretches_its_schedules():
+    Path("copied.toml").write_text(as_toml(resolve({"steps": 1000})))
+    assert resolve({"steps": 5000}, "copied.toml").schedule_steps == 5000

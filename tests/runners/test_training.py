@@ -101,7 +101,7 @@ def test_a_runs_config_repeats_it_and_evaluation_does_not_disturb_it():
 
 
 def test_a_larger_budget_extends_a_run_with_its_schedules_held():
-    train(out="run", learning_rate=0.001, final_learning_rate=0.5, **QUICK)
+    train(out="run", learning_rate=0.01, **QUICK)
     assert train(resume="run", steps=3072, quiet=True).summary["steps"] == 3072
     rates = [float(row["learner/learning_rate"]) for row in metrics("run")]
     assert rates[16:] == pytest.approx([0.0005] * 8)
