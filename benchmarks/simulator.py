@@ -10,6 +10,9 @@ import tempfile
 import time
 from pathlib import Path
 
+import runners  # noqa: F401 (first, for the commands' OpenMP setting)
+
+# isort: split
 import numba
 import numpy as np
 from timing import heading, print_machine, rate, row, spread

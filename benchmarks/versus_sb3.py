@@ -10,6 +10,9 @@ import sys
 from contextlib import closing
 from typing import Any
 
+import runners  # noqa: F401 (first, so that both sides get the commands' OpenMP setting)
+
+# isort: split
 import numpy as np
 import stable_baselines3 as sb3
 import torch

@@ -34,7 +34,7 @@ def resolve(
         for source in sources
     ]
     for values in itertools.chain(*changes):
-        if "steps" in values and values.get("schedule_steps") == values["steps"]:
+        if "schedule_steps" in values and values["schedule_steps"] == values.get("steps"):
             del values["schedule_steps"]  # a copied config's schedule follows a later `steps`
     for values in itertools.chain(stored, *changes):
         if values.get("reward", merged.get("reward")) != merged.get("reward"):
