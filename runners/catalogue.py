@@ -18,12 +18,18 @@ def settings(algo: str) -> list[dict[str, str]]:
     """Each setting, with the value that it takes on vectors, on pixels and on a Gymnasium env."""
     configs = {name: resolve({"algo": algo, **task}) for name, task in _TASKS.items()}
     config = configs["vector"]
-    fields = {key: type(config).model_fields[key] for key in ("steps", "envs")}
-    fields |= type(config.learner).model_fields
+    learner = type(config.learner)
+    # A subclass that only changes a default keeps its base's help text.
+    meanings = {
+        key: field.description
+        for model in (type(config), *reversed(learner.__mro__))
+        for key, field in getattr(model, "__pydantic_fields__", {}).items()
+        if field.description
+    }
     values = {name: dict(each) | dict(each.learner) for name, each in configs.items()}
     return [
         {"Setting": key}
         | {name: str(each[key]).lower() for name, each in values.items()}
-        | {"Meaning": " ".join((field.description or "").split())}
-        for key, field in fields.items()
+        | {"Meaning": " ".join(meanings.get(key, "").split())}
+        for key in ("steps", "envs", *learner.model_fields)
     ]

@@ -29,6 +29,7 @@ class Config(Settings):
     steps: Steps = 1_000_000
     """Decisions, summed over envs."""
     envs: int = Field(64, ge=1, le=2**24)
+    """Games played at once."""
     seed: int = Field(0, ge=0, lt=2**63)
 
     env: str = SPACEWAR

@@ -36,7 +36,7 @@ class Display:
     def training(self, summary: dict[str, Any]) -> Iterator[None]:
         config, hardware, steps = self._config, summary["hardware"], summary["steps"]
         task = f"Spacewar ({config.obs})" if config.env == SPACEWAR else config.env
-        parts = [hardware.get("gpu", f"{hardware['threads']} CPU threads"), hardware["precision"]]
+        parts = [hardware.get("gpu", f"CPU x{hardware['threads']}"), hardware["precision"]]
         parts += [hardware["renderer"]] if "renderer" in hardware else []
         verb = f"Resuming, at step {steps:,}," if steps else "Training"
         self._console.print(f"{verb} {Path(config.algo).name} on {task}: {', '.join(parts)}")
