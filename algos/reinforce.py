@@ -36,8 +36,7 @@ class Reinforce(PolicyGradient):
         self._store(rollout)
         episodes, size = self.episodes, self.settings.batch_size
         status = episodes["status"].view(episodes.rows, -1)
-        readable = episodes.ages() <= episodes.oldest_age()
-        ready = ((status == _COMPLETE) & readable[:, None]).flatten().nonzero()[:, 0]
+        ready = ((status == _COMPLETE) & episodes.readable(1)).flatten().nonzero()[:, 0]
         ready = ready[torch.randperm(len(ready), device=ready.device)]
         metrics = {}
         for start in range(0, len(ready) - size + 1, size):

@@ -19,7 +19,8 @@ class Replay(nn.Module):
         super().__init__()
         self.spec, self.rows, self.size = spec, rows, rows * spec.envs
         self.written = nn.Buffer(torch.zeros((), dtype=torch.int64))  # rows, ever
-        self._has_images = any(len(shape) == 3 for shape in spec.shapes.values())
+        has_images = any(len(shape) == 3 for shape in spec.shapes.values())
+        self._lookback = spec.frame_stack - 1 if has_images else 0  # earlier rows in a stack
         for place, shape in enumerate(spec.shapes.values()):
             if len(shape) == 3:
                 frame = (shape[0] // spec.frame_stack, *shape[1:])
@@ -59,7 +60,7 @@ class Replay(nn.Module):
     def observation(self, index: Tensor) -> Observation:
         """What the actions at `index` were chosen from, with frame stacks rebuilt."""
         stack = [index]
-        for _ in range(self.spec.frame_stack - 1 if self._has_images else 0):
+        for _ in range(self._lookback):
             stack.insert(
                 0, torch.where(self["first"][stack[0]], stack[0], self.later(stack[0], -1))
             )
@@ -76,8 +77,12 @@ class Replay(nn.Module):
 
     def oldest_age(self) -> Tensor:
         """Of the rows whose stacks can still be rebuilt."""
-        lookback = self.spec.frame_stack - 1 if self._has_images else 0
-        return torch.where(self.written > self.rows, self.rows - lookback, self.written) - 1
+        return torch.where(self.written > self.rows, self.rows - self._lookback, self.written) - 1
+
+    def readable(self, length: int) -> Tensor:
+        """[rows, 1]: where `length` transitions can be read."""
+        ages = self.ages()[:, None]
+        return (ages >= length - 1) & (ages <= self.oldest_age())
 
     def sample(self, batch: int, length: int) -> tuple[Tensor, Tensor]:
         """Indices at which `length` transitions can be read, and weights: 0 while none can."""
@@ -108,9 +113,7 @@ class Priorities(nn.Module):
         self, replay: Replay, batch: int, length: int, beta: Tensor | float
     ) -> tuple[Tensor, Tensor]:
         """As `Replay.sample`, with importance weights of which the largest is 1."""
-        ages = replay.ages()
-        readable = (ages >= length - 1) & (ages <= replay.oldest_age())
-        shares = (self.shares.view(replay.rows, -1) * readable[:, None]).flatten()
+        shares = (self.shares.view(replay.rows, -1) * replay.readable(length)).flatten()
         below = shares.cumsum(0, dtype=torch.float64)
         draws = (1 - torch.rand(batch, dtype=below.dtype, device=below.device)) * below[-1]
         index = torch.searchsorted(below, draws)
