@@ -41,12 +41,15 @@ class DRQN(DDQN):
             return network.unroll(seen, state, first[part])
 
         network, state = self.policy.network, self.replay["state"][window[0]]
+        start, stop = self.burn_in, self.burn_in + self.length
         with torch.no_grad():
-            target = unroll(self.target, slice(None), state)[0][self.burn_in :]
-            if self.burn_in:
-                _, state = unroll(network, slice(self.burn_in), state)
-        online, _ = unroll(network, slice(self.burn_in, None), state)
+            target = unroll(self.target, slice(None), state)[0][start:]
+            if start:
+                _, state = unroll(network, slice(start), state)
+        learned, state = unroll(network, slice(start, stop), state)
+        with torch.no_grad():
+            online = torch.cat([learned, unroll(network, slice(stop, None), state)[0]])
 
         later = torch.arange(self.length, device=steps.device)[:, None] + steps
         later = later[..., None, None].expand(-1, -1, *online.shape[2:])
-        return online[: self.length], online.detach().gather(0, later), target.gather(0, later)
+        return learned, online.gather(0, later), target.gather(0, later)

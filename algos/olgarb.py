@@ -6,7 +6,9 @@ from torch import Tensor, nn
 from algos.algorithm import Algorithm, Fraction, Metrics, NonNegative, Setup
 from algos.contracts import Rollout, TimeStep
 from algos.parts.actor_critic import ActorCritic
+from algos.parts.env_gradients import env_gradients
 from algos.parts.losses import log_probability_and_entropy, masked_mean
+from algos.parts.optimiser import linear
 from algos.parts.traces import Traces, TraceSettings
 
 
@@ -15,6 +17,8 @@ class OlgarbSettings(TraceSettings):
     """The decay of the traces: higher is less biased, and noisier."""
     entropy_weight: NonNegative = 0.0
     """Adds this times an action's surprise to its reward. The report has none."""
+    final_entropy_weight: Fraction = 1.0
+    """The share of `entropy_weight` left at the end of a linear decay."""
 
 
 class Olgarb(Algorithm):
@@ -43,10 +47,13 @@ class Olgarb(Algorithm):
         self.reward_count.add_(valid.sum())
         baseline = (self.reward_sum / self.reward_count.clamp(min=1)).float()
 
-        surprise = -self.traces.extend(network, step, actions, _log_probability, settings.gamma)
-        entropy = masked_mean(surprise, valid)
-        errors = following.reward - baseline + settings.entropy_weight * (surprise - entropy)
-        self._metrics = self.traces.ascend(errors, valid) | {
+        scores, gradients = env_gradients(network, step.observation, actions, _log_probability)
+        entropy = -masked_mean(scores, valid)
+        decay = linear(1, settings.final_entropy_weight, self.setup.progress)
+        bonus = settings.entropy_weight * decay * (-scores - entropy)
+        errors = following.reward - baseline + bonus
+        kept = settings.gamma * ~step.first
+        self._metrics = self.traces.ascend(gradients, kept, errors, valid) | {
             "learner/baseline": baseline,
             "learner/entropy": entropy,
         }

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from algos.a2c import A2C, A2CSettings
 from algos.algorithm import Count, Fraction, Metrics
-from algos.contracts import Rollout
+from algos.contracts import Observation, Rollout
 from algos.parts.losses import clipped_surrogate, log_probability_and_entropy, masked_mean
 
 
@@ -36,23 +36,40 @@ class PPO(A2C):
         sequences = rollout.actions.numel() // length
         state = acted.state if settings.memory else acted.state.new_zeros(sequences, 0)
 
-        def update(chosen: Tensor) -> Metrics:
-            def take(values: Tensor) -> Tensor:
-                return values.reshape(length, sequences, *values.shape[2:]).index_select(1, chosen)
+        fields = [
+            rollout.first,
+            rollout.actions,
+            rollout.valid,
+            old_log_probability,
+            advantages,
+            targets,
+        ]
 
-            observation = {key: take(value) for key, value in rollout.observation.items()}
-            outputs, _ = network.unroll(observation, state[chosen], take(rollout.first))
-            logits, values = self.policy.split(outputs)
-            log_probability, entropy = log_probability_and_entropy(logits, take(rollout.actions))
-            ratio = (log_probability - take(old_log_probability)).exp()
-            objective = clipped_surrogate(ratio, take(advantages), settings.clip)
-            valid = take(rollout.valid)
-            metrics = self.improve(objective, entropy, values, take(targets), valid)
-            metrics["learner/ratio_change"] = masked_mean((ratio.detach() - 1).abs(), valid)
-            return metrics
+        def minibatches(values: Tensor, order: Tensor) -> tuple[Tensor, ...]:
+            by_sequence = values.reshape(length, sequences, *values.shape[2:])
+            return by_sequence.index_select(1, order).chunk(settings.minibatches, dim=1)
 
-        for _ in range(settings.epochs):
+        for epoch in range(settings.epochs):
             order = torch.randperm(sequences, device=state.device)
-            for chosen in order.chunk(settings.minibatches):
-                metrics = update(chosen)
+            states = state[order].chunk(settings.minibatches)
+            seen = {key: minibatches(value, order) for key, value in rollout.observation.items()}
+            batches = zip(*(minibatches(field, order) for field in fields), strict=True)
+            for index, batch in enumerate(batches):
+                observation = {key: parts[index] for key, parts in seen.items()}
+                is_last = (epoch, index) == (settings.epochs - 1, len(states) - 1)
+                metrics = self._update(observation, states[index], batch, reports=is_last)
+        return metrics
+
+    def _update(
+        self, observation: Observation, state: Tensor, batch: tuple[Tensor, ...], reports: bool
+    ) -> Metrics:
+        first, actions, valid, old_log_probability, advantages, targets = batch
+        outputs, _ = self.policy.network.unroll(observation, state, first)
+        logits, values = self.policy.split(outputs)
+        log_probability, entropy = log_probability_and_entropy(logits, actions)
+        ratio = (log_probability - old_log_probability).exp()
+        objective = clipped_surrogate(ratio, advantages, self.settings.clip)
+        metrics = self.improve(objective, entropy, values, targets, valid, reports)
+        if reports:
+            metrics["learner/ratio_change"] = masked_mean((ratio.detach() - 1).abs(), valid)
         return metrics

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from algos.algorithm import Algorithm, Fraction, Metrics, Setup
 from algos.contracts import Rollout, TimeStep
 from algos.parts.action_values import ExplorationSettings, Greedy, explore, of_action
+from algos.parts.env_gradients import env_gradients
 from algos.parts.losses import masked_mean
 from algos.parts.traces import Traces, TraceSettings
 
@@ -41,11 +42,11 @@ class Sarsa(Algorithm):
         greedy = self.policy.values(outputs).argmax(dim=-1)
         self.next_actions.copy_(explore(greedy, epsilon, self.setup.spec.actions))
 
-        decay = settings.gamma * settings.trace_lambda
-        values = self.traces.extend(network, step, actions, _action_value, decay)
+        values, gradients = env_gradients(network, step.observation, actions, _action_value)
         next_values = _action_value(outputs, self.next_actions) * ~following.terminated
         errors = following.reward + settings.gamma * next_values - values
-        self._metrics = self.traces.ascend(errors, following.valid) | {
+        kept = settings.gamma * settings.trace_lambda * ~step.first
+        self._metrics = self.traces.ascend(gradients, kept, errors, following.valid) | {
             "learner/mean_q": masked_mean(values, following.valid),
             "learner/td_error": masked_mean(errors.abs(), following.valid),
             "learner/epsilon": epsilon,

@@ -22,7 +22,6 @@ from stable_baselines3.common.vec_env import VecEnv
 from timing import heading, print_machine, rate, row, spread
 from torch import nn
 
-from algos.parts.encoders import mlp
 from runners.config.resolve import resolve
 from runners.config.schema import Config
 from runners.envs.spacewar import SpacewarEnv
@@ -70,7 +69,10 @@ class SameLayers(BaseFeaturesExtractor):
     def __init__(self, space: spaces.Box) -> None:
         super().__init__(space, features_dim=128)
         if len(space.shape) == 1:
-            self.layers = mlp(space.shape[0])
+            self.layers = nn.Sequential(
+                *(nn.Linear(space.shape[0], 128), nn.LayerNorm(128), nn.ReLU()),
+                *(nn.Linear(128, 128), nn.LayerNorm(128), nn.ReLU()),
+            )
         else:
             self.layers = nn.Sequential(
                 *(nn.Conv2d(space.shape[0], 16, 4, 4), nn.ReLU()),

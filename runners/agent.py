@@ -13,7 +13,7 @@ def make_setup(config: Config, spec: EnvSpec, device: torch.device) -> Setup:
         spec,
         progress=torch.zeros((), device=device),
         encoder=plugins.encoder(config.backbone),
-        bfloat16=hardware.uses_bfloat16(config.precision, spec, device),
+        bfloat16=hardware.uses_bfloat16(config.precision, config.backbone, spec, device),
         normalise=config.normalise,
         memory=hardware.memory(device),
     )

@@ -5,6 +5,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 import numba
+import numpy as np
 import psutil
 import torch
 
@@ -38,14 +39,23 @@ def use_threads(threads: int) -> None:
     torch.set_num_threads(threads)  # second, because starting Numba's pool can reset it
 
 
-def uses_bfloat16(precision: str, spec: EnvSpec, device: torch.device) -> bool:
+def keep_freed_memory() -> None:
+    """Stop glibc from returning each batch's memory to the system, only to fault it in again.
+
+    It keeps blocks as large as the largest that it has seen freed, up to 32 MiB.
+    """
+    np.empty(31 << 20, np.uint8)
+
+
+def uses_bfloat16(precision: str, backbone: str, spec: EnvSpec, device: torch.device) -> bool:
     if precision != "auto":
         return precision == "bfloat16"
     if all(len(shape) == 1 for shape in spec.shapes.values()):
         return False
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return bool(torch.cpu._is_avx512_bf16_supported())
+    has_kernels = backbone in ("auto", "cnn")  # which are float32, and quicker still
+    return not has_kernels and bool(torch.cpu._is_avx512_bf16_supported())
 
 
 def memory(device: torch.device) -> int:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from algos.algorithm import Algorithm, Fraction, Metrics, NonNegative, Policy, Settings, Setup
 from algos.contracts import Observation, TimeStep
 from algos.parts.encoders import orthogonal
-from algos.parts.losses import explained_variance, masked_mean
+from algos.parts.losses import explained_variance, shares
 from algos.parts.network import Network
 from algos.parts.optimiser import Optimiser, linear
 
@@ -35,7 +35,8 @@ class ActorCritic(Policy):
     @staticmethod
     def split(outputs: Tensor) -> tuple[Tensor, Tensor]:
         """Logits and values."""
-        return outputs[..., :-1], outputs[..., -1]
+        logits, values = outputs.split_with_sizes([outputs.shape[-1] - 1, 1], dim=-1)
+        return logits, values.squeeze(-1)
 
     def forward(
         self, observation: Observation, state: Tensor, first: Tensor, noise: Tensor
@@ -109,18 +110,26 @@ class PolicyGradient(Algorithm):
             return self.actor.act(self.policy.network, step)
 
     def improve(
-        self, objective: Tensor, entropy: Tensor, values: Tensor, targets: Tensor, valid: Tensor
+        self,
+        objective: Tensor,
+        entropy: Tensor,
+        values: Tensor,
+        targets: Tensor,
+        valid: Tensor,
+        reports: bool = True,
     ) -> Metrics:
         """One gradient step: up the objective and the entropy, down the critic's error."""
         settings = self.settings
         decay = linear(1, settings.final_entropy_weight, self.setup.progress)
         bonus = settings.entropy_weight * decay
-        policy_loss = -masked_mean(objective, valid)
-        value_loss = masked_mean((values - targets) ** 2, valid)
-        entropy = masked_mean(entropy, valid)
-        loss = policy_loss + settings.value_weight * value_loss - bonus * entropy
-        return self.optimiser.minimise(loss) | {
-            "loss/policy": policy_loss.detach(),
+        terms = torch.stack([objective, (values - targets).square(), entropy]).flatten(1)
+        objective, value_loss, entropy = terms @ shares(valid).flatten()
+        loss = settings.value_weight * value_loss - objective - bonus * entropy
+        metrics = self.optimiser.minimise(loss)
+        if not reports:
+            return {}
+        return metrics | {
+            "loss/policy": -objective.detach(),
             "loss/value": value_loss.detach(),
             "learner/entropy": entropy.detach(),
             "learner/explained_variance": explained_variance(values.detach(), targets, valid),

@@ -3,15 +3,20 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from algos.contracts import Observation, Shapes
+from algos.fused import cnn as cnn_kernels
+from algos.fused import mlp as mlp_kernels
+from algos.fused.lanes import LANES
+from algos.fused.sequence import Fused
 from algos.parts.patches import FILTERS, Patches, float_type
 
 Layer = TypeVar("Layer", nn.Linear, nn.Conv2d)
+_WIDEST_FUSED = 256  # larger weights leave the cache, and need torch's blocked products
 
 
 def orthogonal(layer: Layer, gain: float = math.sqrt(2)) -> Layer:
@@ -26,8 +31,14 @@ def _dense(inputs: int, outputs: int, normalised: bool = True) -> list[nn.Module
     return [orthogonal(nn.Linear(inputs, outputs)), *norm, nn.ReLU(inplace=True)]
 
 
+class _Mlp(Fused):
+    kernels, input_type = mlp_kernels, torch.float32
+
+
 def mlp(inputs: int, width: int = 128) -> nn.Module:
-    return nn.Sequential(*_dense(inputs, width), *_dense(width, width))
+    """Two layers with layer norm."""
+    layers = _Mlp(*_dense(inputs, width), *_dense(width, width))
+    return layers if width % LANES or max(inputs, width) > _WIDEST_FUSED else layers.fuse((inputs,))
 
 
 class _ToFloat(nn.Module):
@@ -52,10 +63,16 @@ def _image_features(name: str, shape: tuple[int, ...], least: int, *layers: nn.M
     return int(nn.Sequential(*layers)(torch.zeros(1, *shape, dtype=torch.uint8)).numel())
 
 
+class _SmallCnn(Fused):
+    kernels, input_type = cnn_kernels, torch.uint8
+
+
 def small_cnn(shape: tuple[int, ...]) -> nn.Module:
     """16 4x4/4, 32 3x3/2, dense 128 with layer norm."""
     layers = [Patches(shape[0]), *_convolution(FILTERS, 32, 3, 2), _FlattenChannelsLast()]
-    return nn.Sequential(*layers, *_dense(_image_features("cnn", shape, 12, *layers), 128))
+    dense: list[Any] = _dense(_image_features("cnn", shape, 12, *layers), 128)
+    dense[0].weight.data = dense[0].weight.data.T.contiguous().T  # too large to turn at each call
+    return _SmallCnn(*layers, *dense).fuse(tuple(shape))
 
 
 def nature_cnn(shape: tuple[int, ...]) -> nn.Module:

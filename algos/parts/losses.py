@@ -4,12 +4,14 @@ import torch
 from torch import Tensor
 
 
+def shares(valid: Tensor) -> Tensor:
+    """Weights that average over the valid places."""
+    weights = valid.float()
+    return weights / weights.sum().clamp(min=1)
+
+
 def masked_mean(values: Tensor, valid: Tensor) -> Tensor:
-    return (values * valid).sum() / valid.sum().clamp(min=1)
-
-
-def masked_variance(values: Tensor, valid: Tensor) -> Tensor:
-    return masked_mean((values - masked_mean(values, valid)) ** 2, valid)
+    return (values * shares(valid)).sum()
 
 
 def standardise(values: Tensor, valid: Tensor) -> Tensor:
@@ -20,8 +22,9 @@ def standardise(values: Tensor, valid: Tensor) -> Tensor:
 
 def explained_variance(values: Tensor, targets: Tensor, valid: Tensor) -> Tensor:
     """1 for a perfect critic, 0 for a constant one; no lower than -1."""
-    unexplained = masked_variance(targets - values, valid)
-    return (1 - unexplained / (masked_variance(targets, valid) + 1e-12)).clamp(min=-1)
+    both, weights = torch.stack([targets - values, targets]).flatten(1), shares(valid).flatten()
+    unexplained, variance = (both - (both @ weights)[:, None]).square() @ weights
+    return (1 - unexplained / (variance + 1e-12)).clamp(min=-1)
 
 
 def discounted_sums(terms: Tensor, discounts: Tensor) -> Tensor:
@@ -79,4 +82,5 @@ def project(probabilities: Tensor, atoms: Tensor, low: float, high: float) -> Te
 
 def clipped_surrogate(ratio: Tensor, advantages: Tensor, clip: float) -> Tensor:
     """PPO's objective, to be maximised."""
-    return torch.minimum(ratio * advantages, ratio.clamp(1 - clip, 1 + clip) * advantages)
+    unclipped, clipped = ratio * advantages, ratio.detach().clamp(1 - clip, 1 + clip) * advantages
+    return unclipped.where(unclipped <= clipped, clipped)  # fewer steps backwards than `minimum`

@@ -1,17 +1,18 @@
 """From a loss to new weights: the schedule, the clipping, the finite check and the step."""
 
+import math
 from collections.abc import Iterable
 
 import torch
 from torch import Tensor, nn
-from torch.optim.adam import adam
 
 from algos.algorithm import Metrics, Settings
 
 
 def linear(start: float, end: float, progress: Tensor, until: float = 1.0) -> Tensor:
     """From `start` to `end` over the first `until` of training, and then held."""
-    return start + (end - start) * (progress / max(until, 1e-12)).clamp(max=1)
+    share = progress if until == 1 else progress / max(until, 1e-12)
+    return torch.full_like(progress, start).add_(share.clamp(max=1), alpha=end - start)
 
 
 def scheduled_learning_rate(settings: Settings, progress: Tensor) -> Tensor:
@@ -33,10 +34,12 @@ class Optimiser(nn.Module):
         self._plain = plain
         self._weights = [weight for weight in weights if weight.requires_grad]
         self._settings, self._progress = settings, progress
-        for index, weight in enumerate([] if plain else self._weights):
+        adapted = [] if plain else self._weights
+        self._steps = progress.new_zeros(len(adapted))  # one tensor, so that one addition counts
+        for index, weight in enumerate(adapted):
             self.register_buffer(f"mean_{index}", torch.zeros_like(weight))
             self.register_buffer(f"square_{index}", torch.zeros_like(weight))
-            self.register_buffer(f"steps_{index}", weight.new_zeros(()))
+            self.register_buffer(f"steps_{index}", self._steps[index])
         self._state = list(self.buffers())
 
     def minimise(self, loss: Tensor) -> Metrics:
@@ -58,21 +61,22 @@ class Optimiser(nn.Module):
         return {"learner/gradient_norm": norm, "learner/learning_rate": rate}
 
     def _adam(self, gradients: list[Tensor], norm: Tensor, rate: Tensor) -> None:
-        adam(
+        finite = (norm < math.inf).float()
+        self._steps.add_(finite)
+        torch._fused_adam_(  # `torch.optim`'s way to this costs more than the step itself
             self._weights,
             gradients,
-            exp_avgs=self._state[0::3],
-            exp_avg_sqs=self._state[1::3],
-            max_exp_avg_sqs=[],
-            state_steps=self._state[2::3],
-            fused=True,
-            grad_scale=(norm / self._settings.max_gradient_norm).clamp(min=1),
-            found_inf=(~norm.isfinite()).float(),
+            self._state[0::3],
+            self._state[1::3],
+            [],
+            self._state[2::3],
             lr=rate,
             beta1=0.9,
             beta2=0.99,
-            eps=1e-8,
             weight_decay=0.0,
+            eps=1e-8,
             amsgrad=False,
             maximize=False,
+            grad_scale=(norm / self._settings.max_gradient_norm).clamp_min_(1),
+            found_inf=1 - finite,
         )

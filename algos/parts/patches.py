@@ -1,18 +1,12 @@
 """The small CNN's first layer: 16 filters of 4x4 with stride 4, and a ReLU, on uint8 frames.
 
-With so few input channels `Conv2d` is slow, and turning the frames into floats is slower still.
-A GPU does it as one matrix product. A CPU reads the bytes directly and skips the black ones.
+With so few input channels `Conv2d` is slow. The patches do not overlap, so one product does it.
 """
 
-from typing import Any
-
-import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.autograd.function import once_differentiable
 
-from algos.parts import patch_kernels
-from algos.parts.patch_kernels import FILTERS, FRAMES_PER_SUM
+FILTERS = 16
 
 
 class Patches(nn.Module):
@@ -25,18 +19,17 @@ class Patches(nn.Module):
         self.bias = nn.Parameter(torch.zeros(FILTERS))
 
     def forward(self, frames: Tensor) -> Tensor:
-        if frames.shape[2] % 4 or frames.shape[3] % 4:
-            frames = frames[:, :, : frames.shape[2] // 4 * 4, : frames.shape[3] // 4 * 4]
-        traced = torch._C._are_functorch_transforms_active() or torch.compiler.is_compiling()
-        compute = _as_product if traced or not frames.is_cpu else _Sparse.apply
-        return compute(frames.contiguous(), self.weight, self.bias).permute(0, 3, 1, 2)
+        patches = cut_up(frames).to(float_type(frames))
+        features = nn.functional.linear(patches, self.weight.T / 255, self.bias)
+        return features.relu_().permute(0, 3, 1, 2)
 
 
-def _as_product(frames: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    envs, channels, height, width = frames.shape
-    words = frames.view(torch.int32).view(envs, channels, height // 4, 4, width // 4)
-    patches = words.permute(0, 2, 4, 1, 3).contiguous().view(torch.uint8).flatten(3)
-    return nn.functional.linear(patches.to(float_type(frames)), weight.T / 255, bias).relu_()
+def cut_up(frames: Tensor) -> Tensor:
+    """[envs, rows, columns, a patch's bytes]. Four bytes move as one word, which is quicker."""
+    if frames.shape[2] % 4 or frames.shape[3] % 4:
+        frames = frames[:, :, : frames.shape[2] // 4 * 4, : frames.shape[3] // 4 * 4]
+    words = frames.contiguous().view(torch.int32).unflatten(2, (-1, 4))
+    return words.permute(0, 2, 4, 1, 3).contiguous().view(torch.uint8).flatten(3)
 
 
 def float_type(tensor: Tensor) -> torch.dtype:
@@ -45,29 +38,3 @@ def float_type(tensor: Tensor) -> torch.dtype:
         if torch.is_autocast_enabled("cpu" if tensor.is_cpu else "cuda")
         else torch.float32
     )
-
-
-class _Sparse(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, frames: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        features = torch.empty(len(frames), frames.shape[2] // 4, frames.shape[3] // 4, FILTERS)
-        patch_kernels.forward(
-            _words(frames), weight.numpy(force=True), bias.numpy(force=True), features.numpy()
-        )
-        context.save_for_backward(frames, features)
-        return features
-
-    @staticmethod
-    @once_differentiable
-    def backward(context: Any, gradient: Tensor) -> tuple[None, Tensor, Tensor]:
-        frames, features = context.saved_tensors
-        sums = torch.zeros(-(-len(frames) // FRAMES_PER_SUM), frames.shape[1] * 16 + 1, FILTERS)
-        patch_kernels.backward(
-            _words(frames), features.numpy(), gradient.contiguous().numpy(), sums.numpy()
-        )
-        total = sums.sum(dim=0)
-        return None, total[:-1], total[-1]
-
-
-def _words(frames: Tensor) -> np.ndarray:
-    return frames.numpy().view(np.uint32)

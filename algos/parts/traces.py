@@ -1,14 +1,14 @@
 """Backward-view eligibility traces: one for each env, on any network."""
 
-from collections.abc import Callable
 from typing import Literal
 
 import torch
 from torch import Tensor, nn
-from torch.func import functional_call, grad_and_value, vmap
 
 from algos.algorithm import Metrics, Settings, Setup
-from algos.contracts import TimeStep
+from algos.fused.traces import extend_and_sum
+from algos.parts.env_gradients import Gradient
+from algos.parts.losses import shares
 from algos.parts.network import Network
 from algos.parts.optimiser import Optimiser
 
@@ -22,47 +22,46 @@ class TraceSettings(Settings):
 class Traces(nn.Module):
     def __init__(self, network: Network, settings: TraceSettings, setup: Setup) -> None:
         super().__init__()
-        self._weights = {name: w for name, w in network.named_parameters() if w.requires_grad}
-        setup.reserve("envs", setup.spec.envs, 2 * sum(w.nbytes for w in self._weights.values()))
-        for index, weight in enumerate(self._weights.values()):
-            self.register_buffer(f"trace_{index}", weight.new_zeros(setup.spec.envs, *weight.shape))
+        self._weights = [weight for weight in network.parameters() if weight.requires_grad]
+        envs = setup.spec.envs
+        setup.reserve("envs", envs, 2 * sum(weight.nbytes for weight in self._weights))
+        for index, weight in enumerate(self._weights):
+            trace = weight.new_zeros(envs, *weight.shape)
+            if weight.ndim == 2 and not weight.is_contiguous():
+                trace = trace.mT.contiguous().mT  # laid out as its weight is
+            self.register_buffer(f"trace_{index}", trace)
         self.traces = list(self.buffers())
         plain = settings.step_rule == "plain"
-        self.optimiser = Optimiser(self._weights.values(), settings, setup.progress, plain=plain)
+        self.optimiser = Optimiser(self._weights, settings, setup.progress, plain=plain)
 
-    def extend(
-        self,
-        network: Network,
-        step: TimeStep,
-        actions: Tensor,
-        score: Callable[[Tensor, Tensor], Tensor],
-        decay: float,
-    ) -> Tensor:
-        """trace = decay * trace + the gradient of `score(outputs, actions)`, which is returned.
+    def ascend(
+        self, gradients: dict[Tensor, Gradient], kept: Tensor, errors: Tensor, valid: Tensor
+    ) -> Metrics:
+        """trace = kept * trace + gradient. Then move along each env's trace, by its error."""
+        factors = -errors * shares(valid)
+        ones, directions = errors.new_ones(len(errors), 1), []
+        for weight, trace in zip(self._weights, self.traces, strict=True):
+            gradient = gradients[weight]
+            transposed = not trace.is_contiguous()
+            if isinstance(gradient, tuple):
+                left, right = gradient[::-1] if transposed else gradient
+            else:
+                left, right = ones, (gradient.mT if transposed else gradient).flatten(1)
+            stored = trace.mT if transposed else trace
+            rows = stored.view(len(trace), left.shape[1], -1)
+            direction = _extend_and_sum(rows, kept, left, right, factors).view(stored.shape[1:])
+            direction = direction.T if transposed else direction
+            if direction.stride() != weight.stride():  # fused Adam pairs by place in memory
+                direction = torch.empty_like(weight).copy_(direction)
+            directions.append(direction)
+        return self.optimiser.descend(directions)
 
-        A trace begins empty with each episode.
-        """
 
-        def of_one_env(
-            weights: dict[str, Tensor], seen: dict[str, Tensor], action: Tensor
-        ) -> Tensor:
-            batch_of_one = {key: value[None] for key, value in seen.items()}
-            outputs, _ = functional_call(network, weights, (batch_of_one, None, None))
-            return score(outputs, action[None])[0]
-
-        weights = {name: weight.detach() for name, weight in self._weights.items()}
-        each_env = vmap(grad_and_value(of_one_env), in_dims=(None, 0, 0))
-        gradients, scores = each_env(weights, step.observation, actions)
-        kept = decay * ~step.first
-        for trace, gradient in zip(self.traces, gradients.values(), strict=True):
-            torch.addcmul(gradient, trace, kept.view(-1, *[1] * (trace.ndim - 1)), out=trace)
-        return scores
-
-    def ascend(self, errors: Tensor, valid: Tensor) -> Metrics:
-        """Move the weights along each env's trace, by that env's error."""
-        shares = -errors * valid / valid.sum().clamp(min=1)
-        gradients = [
-            torch.empty_like(weight).copy_((shares @ trace.flatten(1)).view(weight.shape))
-            for weight, trace in zip(self._weights.values(), self.traces, strict=True)
-        ]
-        return self.optimiser.descend(gradients)
+def _extend_and_sum(
+    trace: Tensor, kept: Tensor, left: Tensor, right: Tensor, factors: Tensor
+) -> Tensor:
+    if trace.is_cpu:
+        arrays = [each.contiguous().numpy(force=True) for each in (kept, left, right, factors)]
+        return torch.from_numpy(extend_and_sum(trace.numpy(), *arrays))
+    trace.mul_(kept[:, None, None]).addcmul_(left[:, :, None], right[:, None])
+    return factors @ trace.flatten(1)

@@ -50,7 +50,7 @@ class Config(Settings):
     threads: int = Field(0, ge=0, le=1024)
     """0 for one a core, up to 8."""
     processes: Literal["auto", "always", "never"] = "auto"
-    """Whether each Gymnasium env gets its own process; `auto` is yes for those with images."""
+    """Whether each Gymnasium env gets a process; `auto` is yes if it is slow or has images."""
     graphs: bool = True
     """Replay whole cycles as CUDA graphs where the env and the algorithm allow."""
 

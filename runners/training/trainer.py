@@ -27,6 +27,7 @@ class Trainer:
         self.config = config
         self.device = hardware.choose_device(config.device)
         hardware.use_threads(config.threads)
+        hardware.keep_freed_memory()
         torch.manual_seed(Stream.LEARNER.integer(config.seed))
         _refuse_oversized_batch(config, self.device)
         self.env = open_env(config, config.envs, self.device)

@@ -14,10 +14,7 @@ from algos.parts.optimiser import Optimiser
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 4, 4), (19, 2, 64, 64), (3, 6, 18, 27)])
-@pytest.mark.parametrize("path", ["kernel", "product"])
-def test_patches_equal_a_convolution_forwards_and_backwards(shape, path, monkeypatch):
-    if path == "product":
-        monkeypatch.setattr(patches._Sparse, "apply", patches._as_product)
+def test_patches_equal_a_convolution_forwards_and_backwards(shape):
     frames = (torch.randint(256, shape) * (torch.rand(shape) < 0.3)).to(torch.uint8)
     layer = patches.Patches(shape[1])
     nn.init.normal_(layer.bias, std=0.3)

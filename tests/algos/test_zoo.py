@@ -1,7 +1,6 @@
 """What every algorithm, or every one of a family, must do."""
 
 import copy
-import sys
 from pathlib import Path
 
 import gymnasium as gym
@@ -18,6 +17,20 @@ from runners.training.statistics import Statistics
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SHORT_GAMES = {"obs": "vector", "envs": 4, "time_limit": 1.5}
+OWN_BACKBONE = """
+from torch import nn
+from algos.parts.encoders import small_cnn
+
+class Twice(nn.Module):
+    def __init__(self, shapes):
+        super().__init__()
+        self.cnn, self.shared = small_cnn(shapes["pixels"]), nn.Linear(128, 128)
+
+    def forward(self, observation):
+        return self.shared(self.shared(self.cnn(observation["pixels"])).tanh())
+
+backbone = Twice
+"""
 
 
 class Forever(gym.Env):
@@ -143,12 +156,15 @@ def test_reinforce_waits_for_the_end_and_stores_true_returns(make_trainer):
 
 
 @pytest.mark.parametrize("algo", ["sarsa", "olgarb"])
-@pytest.mark.parametrize("obs", ["vector", "both"])
-def test_traces_make_the_reports_updates_as_autograd_does(make_trainer, algo, obs):
+@pytest.mark.parametrize(
+    ("obs", "backbone"), [("vector", "auto"), ("both", "auto"), ("both", "own.py")]
+)
+def test_traces_make_the_reports_updates_as_autograd_does(make_trainer, algo, obs, backbone):
+    Path("own.py").write_text(OWN_BACKBONE)
     plain = {"step_rule": "plain", "learning_rate": 1e-3, "final_learning_rate": 1, "warm_up": 0}
     game = {"envs": 2, "time_limit": 0.9, "size": 16, "renderer": "kernel", "reward": "sarsa-2006"}
     own = {"trace_lambda": 0.5} if algo == "sarsa" else {"entropy_weight": 0}
-    trainer = make_trainer(algo=algo, obs=obs, gamma=0.8, **plain, **game, **own)
+    trainer = make_trainer(algo=algo, obs=obs, backbone=backbone, gamma=0.8, **plain, **game, **own)
     learner, env = trainer.algorithm, trainer.env
     network = copy.deepcopy(learner.policy.network)
     weights = list(network.parameters())
@@ -216,7 +232,7 @@ def test_a_cycle_keeps_to_the_runs_device(make_trainer, algo, monkeypatch):
     prioritised = {"prioritised": True} if algo in ("c51", "drqn") else {}
     trainer = make_trainer(algo=algo, obs="both", renderer="kernel", size=16, envs=4, **prioritised)
     trainer.env._device = meta = torch.device("meta")
-    monkeypatch.setattr(sys.modules["torch.optim.adam"], "_fused_adam", lambda *_, **__: None)
+    monkeypatch.setattr(torch, "_fused_adam_", lambda *_, **__: None)
     trainer.env.step = lambda actions: trainer.env.current()
     trainer.algorithm = build_algorithm(trainer.config, trainer.env.spec, meta)
     trainer.statistics = Statistics(trainer.env.current())

@@ -1,0 +1,46 @@
+"""How this folder's functions are compiled, and how threads divide a batch."""
+
+import contextlib
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+
+_FEWEST_ROWS_FOR_A_THREAD = 8
+_SOURCES = b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
+_INNER: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
+allocating: Any = numba.njit(no_cpython_wrapper=True, **_INNER)
+helper: Any = numba.njit(no_cpython_wrapper=True, _nrt=False, **_INNER)  # counts no references
+
+
+def threaded(function: Any) -> Any:
+    """Compile a `prange` loop, cached under a name that changes when any callee does."""
+    function.__qualname__ += "_" + hashlib.sha256(_SOURCES).hexdigest()[:12]
+    compiled = numba.njit(function, parallel=True, **_INNER)
+    with contextlib.suppress(RuntimeError):  # nowhere is writable
+        compiled.enable_caching()
+    return compiled
+
+
+@helper
+def share(rows: int, parts: int, part: int) -> tuple[int, int]:
+    """Where one thread's rows start and stop."""
+    return rows * part // parts, rows * (part + 1) // parts
+
+
+def parts_for(rows: int) -> int:
+    return max(min(torch.get_num_threads(), rows // _FEWEST_ROWS_FOR_A_THREAD), 1)
+
+
+def zeros(*shape: int) -> np.ndarray:
+    return torch.zeros(shape, dtype=torch.float32, device="cpu").numpy()  # aligned, unlike NumPy's
+
+
+def summed(parts: np.ndarray) -> np.ndarray:
+    for other in parts[1:]:
+        parts[0] += other
+    return parts[0]
