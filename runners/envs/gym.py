@@ -1,23 +1,23 @@
 """Any Gymnasium env with discrete actions, as an `algos.Env`."""
 
-import os
-from collections.abc import Callable
-from functools import partial
+import statistics
+import time
+from contextlib import closing
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 import torch
 from gymnasium import spaces
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from torch import Tensor
 
 from algos import EnvSpec, TimeStep
 from runners.config.schema import Config
+from runners.envs.gym_spaces import names_of, parts_of
 from runners.errors import RunError, UsageError
-from runners.gym_worker import make_env
+from runners.gym_worker import open_batch
 
-Converter = Callable[[np.ndarray], np.ndarray]  # from a batch to a new array in our layout
+_SLOW_STEP = 5e-4  # seconds; about ten times what it costs to step another process
 
 
 class GymEnv:
@@ -32,23 +32,21 @@ class GymEnv:
             raise UsageError(
                 f"cannot make env {config.env!r} ({error}); choose spacewar or a Gymnasium id"
             ) from error
-        probe.close()
-        if not isinstance(probe.action_space, spaces.Discrete):
-            raise UsageError(f"{config.env} has actions {probe.action_space}; only Discrete works")
-        self._first_action = int(probe.action_space.start)
-        self._parts = _parts(probe.observation_space, ())
-        self._names = _names(self._parts)
-        shapes = {self._names[path]: shape for path, (shape, _) in self._parts.items()}
+        with closing(probe):
+            actions = probe.action_space
+            if not isinstance(actions, spaces.Discrete):
+                raise UsageError(f"{config.env} has actions {actions}; only Discrete works")
+            self._parts = parts_of(probe.observation_space)
+            self._names = names_of(self._parts)
+            shapes = {self._names[path]: shape for path, (shape, _) in self._parts.items()}
+            parallel = config.processes == "always"
+            if config.processes == "auto" and envs > 1:
+                parallel = any(len(shape) == 3 for shape in shapes.values()) or _is_slow(probe)
+        self._first_action = int(actions.start)
         limit = probe.spec.max_episode_steps or config.episode_limit
-        self.spec = EnvSpec(envs, shapes, int(probe.action_space.n), longest_episode=limit)
-
-        has_images = any(len(shape) == 3 for shape in shapes.values())
-        parallel = config.processes == "always" or (config.processes == "auto" and has_images)
+        self.spec = EnvSpec(envs, shapes, int(actions.n), longest_episode=limit)
         self.description = {"envs": "one process each" if parallel else "in this process"}
-        # Forking would copy this process's OpenMP and OpenGL state, and the children would hang.
-        vector = partial(AsyncVectorEnv, context="spawn") if parallel else SyncVectorEnv
-        make = partial(make_env, gym.spec(probe.spec.id), limit, os.getpid())
-        self._envs = vector([make] * envs, copy=False, autoreset_mode=AutoresetMode.NEXT_STEP)
+        self._envs = open_batch(gym.spec(probe.spec.id), envs, limit, parallel)
 
     def reset(self, seed: tuple[int, ...], first_game: int = 0) -> None:
         self._seed, self._restarts = seed, 0
@@ -117,53 +115,13 @@ class GymEnv:
         self._envs.close(terminate=self._stepping)  # a polite close would wait for the dead
 
 
-Parts = dict[tuple[str | int, ...], tuple[tuple[int, ...], Converter]]
-
-
-def _parts(space: gym.Space[Any], path: tuple[str | int, ...]) -> Parts:
-    """The shape and converter of each leaf of a space, by the keys that lead to it."""
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        children: Any = space.items() if isinstance(space, spaces.Dict) else enumerate(space)
-        return {k: v for key, child in children for k, v in _parts(child, (*path, key)).items()}
-    if isinstance(space, spaces.Discrete):
-        return {path: _one_hot(np.array([space.n]), np.array([space.start]))}
-    if isinstance(space, spaces.MultiDiscrete):
-        return {path: _one_hot(space.nvec.ravel(), space.start.ravel())}
-    if isinstance(space, spaces.Box) and space.dtype == np.uint8 and len(space.shape) in (2, 3):
-        return {path: _image(space.shape)}
-    if isinstance(space, spaces.Box | spaces.MultiBinary):
-        size = int(np.prod(space.shape))
-        return {path: ((size,), lambda batch: np.array(batch, np.float32).reshape(-1, size))}
-    raise UsageError(
-        f"observations of {space} do not work; "
-        "use Box, Discrete, MultiDiscrete, MultiBinary, or a Dict or Tuple of them"
-    )
-
-
-def _names(parts: Parts) -> dict[tuple[str | int, ...], str]:
-    return {
-        path: "/".join(map(str, path)) or ("pixels" if len(shape) == 3 else "vector")
-        for path, (shape, _) in parts.items()
-    }
-
-
-def _one_hot(sizes: np.ndarray, starts: np.ndarray) -> tuple[tuple[int, ...], Converter]:
-    offsets, total = np.cumsum(sizes) - sizes - starts, int(sizes.sum())
-
-    def convert(batch: np.ndarray) -> np.ndarray:
-        encoded = np.zeros((len(batch), total), np.float32)
-        np.put_along_axis(encoded, batch.reshape(len(batch), -1) + offsets, 1, axis=1)
-        return encoded
-
-    return (total,), convert
-
-
-def _image(shape: tuple[int, ...]) -> tuple[tuple[int, ...], Converter]:
-    """The channels are whichever of the first and last axes is shorter."""
-    shape = (1, *shape) if len(shape) == 2 else shape
-    order = (0, 1, 2) if shape[0] < shape[2] else (2, 0, 1)
-    axes = (0, *(axis + 1 for axis in order))
-    return (
-        tuple(shape[axis] for axis in order),
-        lambda batch: batch.reshape(-1, *shape).transpose(axes).copy(),
-    )
+def _is_slow(env: Any) -> bool:
+    """This decides only where envs step. Their episodes are the same either way."""
+    seconds, ended = [], True
+    for _ in range(5):
+        if ended:
+            env.reset(seed=0)
+        began = time.perf_counter()
+        ended = any(env.step(env.action_space.start)[2:4])
+        seconds.append(time.perf_counter() - began)
+    return statistics.median(seconds) > _SLOW_STEP

@@ -1,5 +1,9 @@
 """Foreign envs behind the tensor contract."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -120,3 +124,28 @@ def test_an_endless_env_is_cut_off_and_its_return_is_reported_unscaled(make_trai
     trainer.cycle()
     means = trainer.statistics.take(trainer.env.scores)
     assert (means["episode/return"], means["episode/length"]) == (-1, 1)
+
+
+SCRIPT = """
+import time
+import gymnasium as gym
+from runners import train
+
+class Slow(gym.envs.classic_control.CartPoleEnv):
+    def step(self, action):
+        time.sleep(0.002)
+        return super().step(action)
+
+gym.register("Slow-v0", "__main__:Slow", max_episode_steps=20)
+for processes in ("auto", "never"):
+    run = train(env="Slow-v0", envs=2, steps=64, eval_games=0, final_games=2, processes=processes)
+    print("seen", run.summary["hardware"]["envs"], run.summary["evaluation"], sep="|")
+"""
+
+
+def test_a_slow_env_from_an_unguarded_script_steps_in_processes_to_the_same_result():
+    Path("script.py").write_text("import gymnasium.envs.classic_control" + SCRIPT)
+    output = subprocess.check_output([sys.executable, "script.py"], text=True, timeout=100)
+    apart, together = (line.split("|") for line in output.splitlines() if line.startswith("seen"))
+    assert (apart[1], together[1]) == ("one process each", "in this process")
+    assert apart[2] == together[2]
