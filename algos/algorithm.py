@@ -120,13 +120,13 @@ class Algorithm(nn.Module):
         raise NotImplementedError
 
     def get_extra_state(self) -> dict[str, Any]:
-        return {name: optimiser.state_dict() for name, optimiser in self._torch_optimisers()}
+        return {name: optimiser.state_dict() for name, optimiser in self.torch_optimisers()}
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
-        for name, optimiser in self._torch_optimisers():
+        for name, optimiser in self.torch_optimisers():
             optimiser.load_state_dict(state[name])
 
-    def _torch_optimisers(self) -> Iterator[tuple[str, torch.optim.Optimizer]]:
+    def torch_optimisers(self) -> Iterator[tuple[str, torch.optim.Optimizer]]:
         for path, module in self.named_modules():
             for name, value in vars(module).items():
                 if isinstance(value, torch.optim.Optimizer):

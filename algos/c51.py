@@ -28,7 +28,9 @@ class Categorical(Greedy):
     """For each action, logits over evenly spaced returns."""
 
     def __init__(self, setup: Setup, settings: C51Settings) -> None:
-        super().__init__(setup, settings.dueling, atoms=settings.atoms)
+        super().__init__(
+            setup, settings.dueling, atoms=settings.atoms, stream_width=settings.stream_width
+        )
         low, high = settings.lowest_return, settings.highest_return
         self.support = nn.Buffer(torch.linspace(low, high, settings.atoms))
 

@@ -7,14 +7,20 @@ from torch import Tensor, nn
 
 from algos.algorithm import Algorithm, Count, Fraction, Metrics, Setup
 from algos.contracts import Rollout, TimeStep
-from algos.parts.action_values import ExplorationSettings, Greedy, explore, of_action
+from algos.parts.action_values import (
+    DuelingHeadSettings,
+    ExplorationSettings,
+    Greedy,
+    explore,
+    of_action,
+)
 from algos.parts.losses import masked_mean, n_step_returns
 from algos.parts.network import follow
 from algos.parts.optimiser import Optimiser, linear
 from algos.parts.replay import Priorities, Replay
 
 
-class DDQNSettings(ExplorationSettings):
+class DDQNSettings(ExplorationSettings, DuelingHeadSettings):
     cycle: Count = 4
     updates: Count = 1
     """Gradient steps in each cycle."""
@@ -23,7 +29,6 @@ class DDQNSettings(ExplorationSettings):
     n_step: Count = 3
     target_rate: Fraction = 0.02
     """How far the target network moves towards the online one after each gradient step."""
-    dueling: bool = False
     prioritised: bool = False
     priority_alpha: Fraction = 0.5
     priority_beta: Fraction = 0.4
@@ -61,7 +66,7 @@ class DDQN(Algorithm):
         self._states: list[Tensor] = []
 
     def make_policy(self) -> Greedy:
-        return Greedy(self.setup, self.settings.dueling)
+        return Greedy(self.setup, self.settings.dueling, stream_width=self.settings.stream_width)
 
     @torch.no_grad()
     def act(self, step: TimeStep) -> Tensor:

@@ -31,7 +31,10 @@ class DRQN(DDQN):
         super().__init__(settings, setup)
 
     def make_policy(self) -> Greedy:
-        return Greedy(self.setup, self.settings.dueling, self.settings.memory)
+        settings = self.settings
+        return Greedy(
+            self.setup, settings.dueling, settings.memory, stream_width=settings.stream_width
+        )
 
     def forward_passes(self, window: Tensor, steps: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         observation, first = self.replay.observation(window), self.replay["first"][window]

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from algos.algorithm import Algorithm, Fraction, Metrics, NonNegative, Setup
 from algos.contracts import Rollout, TimeStep
+from algos.parts import ranks
 from algos.parts.actor_critic import ActorCritic
 from algos.parts.env_gradients import env_gradients
 from algos.parts.losses import log_probability_and_entropy, masked_mean
@@ -43,8 +44,8 @@ class Olgarb(Algorithm):
     @torch.no_grad()
     def observe(self, step: TimeStep, actions: Tensor, following: TimeStep) -> None:
         settings, network, valid = self.settings, self.policy.network, following.valid
-        self.reward_sum.add_((following.reward * valid).sum())
-        self.reward_count.add_(valid.sum())
+        self.reward_sum.add_(ranks.total((following.reward * valid).sum()))
+        self.reward_count.add_(ranks.total(valid.sum()))
         baseline = (self.reward_sum / self.reward_count.clamp(min=1)).float()
 
         scores, gradients = env_gradients(network, step.observation, actions, _log_probability)

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from algos.algorithm import Count, Metrics, Setup
 from algos.contracts import Rollout
+from algos.parts import ranks
 from algos.parts.actor_critic import PolicyGradient, PolicyGradientSettings
 from algos.parts.losses import discounted_sums, log_probability_and_entropy, standardise
 from algos.parts.replay import Replay
@@ -39,7 +40,7 @@ class Reinforce(PolicyGradient):
         ready = ((status == _COMPLETE) & episodes.readable(1)).flatten().nonzero()[:, 0]
         ready = ready[torch.randperm(len(ready), device=ready.device)]
         metrics = {}
-        for start in range(0, len(ready) - size + 1, size):
+        for start in range(0, ranks.least(len(ready)) - size + 1, size):
             metrics = self._update(ready[start : start + size])
         return metrics
 

@@ -5,15 +5,20 @@ from torch import Tensor, nn
 
 from algos.algorithm import Algorithm, Fraction, Metrics, Setup
 from algos.contracts import Rollout, TimeStep
-from algos.parts.action_values import ExplorationSettings, Greedy, explore, of_action
+from algos.parts.action_values import (
+    DuelingHeadSettings,
+    ExplorationSettings,
+    Greedy,
+    explore,
+    of_action,
+)
 from algos.parts.env_gradients import env_gradients
 from algos.parts.losses import masked_mean
 from algos.parts.traces import Traces, TraceSettings
 
 
-class SarsaSettings(ExplorationSettings, TraceSettings):
+class SarsaSettings(ExplorationSettings, DuelingHeadSettings, TraceSettings):
     trace_lambda: Fraction = 0.7
-    dueling: bool = False
 
 
 class Sarsa(Algorithm):
@@ -26,7 +31,7 @@ class Sarsa(Algorithm):
 
     def __init__(self, settings: SarsaSettings, setup: Setup) -> None:
         super().__init__(settings, setup)
-        self.policy = Greedy(setup, settings.dueling)
+        self.policy = Greedy(setup, settings.dueling, stream_width=settings.stream_width)
         self.traces = Traces(self.policy.network, settings, setup)
         # An update needs the next action, so it is chosen a step early.
         self.next_actions = nn.Buffer(torch.randint(setup.spec.actions, (setup.spec.envs,)))

@@ -1,84 +1,83 @@
-"""Train with the default presets, one run at a time, and score each on 1,000 fresh games.
+"""Train with the default presets, score each run on 1,000 fresh games, then time each preset.
 
     python benchmarks/scores.py                          the whole table
     python benchmarks/scores.py a2c:pixels:0,1,2 a2c:blank:0
 
-Runs are kept under runs/scores, and a finished one is not trained again. Minutes are the whole
-command's, for the slowest seed. Other tasks: blank, hard, cartpole.
+Runs train side by side, on one core each. They are kept under runs/scores, and a finished one is
+not trained again. Then each preset is timed alone on all cores, unless `--untimed` is given.
+Other tasks: blank (black frames), hard, and any Gymnasium id.
 """
 
 import json
-import subprocess
 import sys
-import time
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from timing import heading, print_machine, rate, row
+
+# isort: split
 import numpy as np
-import psutil
-from timing import heading, print_machine, row
 
 from algos.registry import BUILT_IN
+from runners import evaluate, sweep
+from runners.run_folder import RunFolder
+from runners.training.trainer import Trainer
 
-BIN = Path(sys.executable).parent
-FLAGS = {
-    "vector": ["--obs", "vector"],
-    "pixels": ["--obs", "pixels"],
-    "blank": ["--obs", "pixels", "--set", "blank=true"],
-    "hard": ["--obs", "vector", "--config", "hard"],
-    "cartpole": ["--env", "CartPole-v1"],
+TASKS: dict[str, dict[str, Any]] = {
+    "vector": {"obs": "vector"},
+    "pixels": {"obs": "pixels"},
+    "blank": {"obs": "pixels", "blank": True},
+    "hard": {"obs": "vector", "config": "hard"},
 }
+ROUNDS, SECONDS = 3, 1.5
 
 
-def score(algo: str, task: str, seed: str) -> dict[str, Any]:
-    folder = Path("runs/scores", f"{algo}-{task}-{seed}")
+def score(folder: Path, games: int) -> dict[str, float]:
     record = folder / "score.json"
     if not record.exists():
-        flags = ["--algo", algo, *FLAGS[task], "--seed", seed, "--out", folder]
-        began, peak = time.perf_counter(), 0
-        with psutil.Popen([BIN / "spacewar-train", *flags], stdout=subprocess.DEVNULL) as run:
-            while run.poll() is None:
-                peak = max(peak, run.memory_info().rss)
-                time.sleep(0.2)
-        whole = {"minutes": (time.perf_counter() - began) / 60, "gigabytes": peak / 1e9}
-        games = "100" if task == "cartpole" else "1000"
-        result = subprocess.check_output(
-            [BIN / "spacewar", "eval", folder, "--games", games, "--json"]
-        )
-        summary = json.loads((folder / "summary.json").read_text())
-        record.write_text(json.dumps(summary | whole | json.loads(result)))
-    return json.loads(record.read_text())
+        record.write_text(json.dumps(evaluate(folder, games=games)))
+    result = json.loads(record.read_text())
+    return result.get("lifetime", result["return"])
 
 
-def print_row(algo: str, task: str, seeds: str) -> None:
-    runs = [score(algo, task, seed) for seed in seeds.split(",")]
-    scores = [run.get("lifetime", run["return"]) for run in runs]
-    row(
-        f"`{algo}`",
-        task,
-        f"**{np.mean([each['mean'] for each in scores]):.0f}**",
-        ", ".join(f"{each['mean']:.0f} ± {each['high'] - each['mean']:.0f}" for each in scores),
-        f"{runs[0]['steps'] / 1e6:.2g}M",
-        runs[0]["hardware"]["threads"],
-        f"{max(run['minutes'] for run in runs):.1f}",
-        f"{np.mean([run['steps'] / run['seconds'] for run in runs]):,.0f}",
-        f"{max(run['gigabytes'] for run in runs):.2f}",
-    )
+def speed(path: Path) -> float:
+    """Decisions a second on all cores, going on from the run's end with its replay full."""
+    folder = RunFolder(path)
+    with closing(Trainer(folder.read_config({"threads": 0}))) as trainer:
+        trainer.load_state_dict(folder.read_checkpoint())
+        trainer.cycle()
+        return np.median([rate(trainer.cycle, trainer.cycle_steps, SECONDS) for _ in range(ROUNDS)])
+
+
+def print_rows(algos: str, task: str, seeds: str, timed: bool) -> None:
+    settings = TASKS.get(task, {"env": task})
+    grid, out = {"algo": algos, "seed": seeds}, Path("runs/scores", task)
+    swept = sweep(grid, out=out, threads=1, quiet=True, **settings)
+    for algo in algos.split(","):
+        runs = [run for run in swept if run.settings["algo"] == algo]
+        if errors := [run.error for run in runs if run.error]:
+            row(f"`{algo}`", task, errors[0])
+            continue
+        scores = [score(run.path, 1000 if task in TASKS else 100) for run in runs]
+        steps = runs[0].summary["steps"]
+        cells = [
+            f"**{np.mean([each['mean'] for each in scores]):.0f}**",
+            ", ".join(f"{each['mean']:.0f} ± {each['high'] - each['mean']:.0f}" for each in scores),
+            f"{steps / 1e6:.3g}M",
+            f"{np.mean([run.summary['seconds'] for run in runs]) / 60:.1f}",
+        ]
+        if timed:
+            decisions = speed(runs[0].path)
+            cells += [f"{decisions:,.0f}", f"{steps / decisions / 60:.1f}"]
+        row(f"`{algo}`", task, *cells)
 
 
 if __name__ == "__main__":
+    requests = [argument for argument in sys.argv[1:] if argument != "--untimed"]
+    timed, zoo = "--untimed" not in sys.argv, ",".join(BUILT_IN)
     print_machine()
-    heading(
-        "Algorithm",
-        "Task",
-        "Mean",
-        "Each seed",
-        "Steps",
-        "Cores",
-        "Minutes",
-        "Decisions/s",
-        "Peak GB",
-    )
-    everything = [f"{algo}:{task}" for task in ("vector:0,1,2", "pixels:0") for algo in BUILT_IN]
-    for request in sys.argv[1:] or [*everything, "a2c:blank:0"]:
-        print_row(*request.split(":"))
+    alone = ["Decisions/s, all cores", "Minutes at that rate"] if timed else []
+    heading("Algorithm", "Task", "Mean", "Each seed", "Steps", "Minutes, one core", *alone)
+    for request in requests or [f"{zoo}:vector:0-2", f"{zoo}:pixels:0", "a2c:blank:0"]:
+        print_rows(*request.split(":"), timed)

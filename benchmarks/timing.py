@@ -4,18 +4,21 @@ import statistics
 import time
 from collections.abc import Callable
 
-import torch
+from runners import hardware  # before torch, for the commands' OpenMP setting
 
-from runners import hardware
+# isort: split
+import torch
 
 
 def rate(work: Callable[[], object], units: int, seconds: float) -> float:
     """Units a second, calling `work` again and again for about this long."""
     began, calls = time.perf_counter(), 0
-    while (elapsed := time.perf_counter() - began) < seconds:
+    while time.perf_counter() - began < seconds:
         work()
         calls += 1
-    return calls * units / elapsed
+    if torch.cuda.is_initialized():  # a GPU runs behind the host
+        torch.cuda.synchronize()
+    return calls * units / (time.perf_counter() - began)
 
 
 def spread(values: list[float], style: str = ",.0f") -> str:

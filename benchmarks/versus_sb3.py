@@ -1,137 +1,52 @@
 """Decisions a second beside Stable-Baselines3, with both sides timed in turn in one process.
 
 Both get our batched game and renderer, the same layers, Adam, and the same batch and number of
-updates. SB3's layers are written as its users write them, with `Conv2d`.
+updates.
 
-    python benchmarks/versus_sb3.py [a2c] [ppo] [ddqn]
+    python benchmarks/versus_sb3.py [a2c] [ppo] [recurrent-ppo] [ddqn]
 """
 
 import sys
 from contextlib import closing
 from typing import Any
 
-import runners  # noqa: F401 (first, so that both sides get the commands' OpenMP setting)
+from timing import heading, print_machine, rate, row, spread
 
 # isort: split
-import numpy as np
-import stable_baselines3 as sb3
-import torch
-from gymnasium import spaces
-from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
-from stable_baselines3.common.vec_env import VecEnv
-from timing import heading, print_machine, rate, row, spread
-from torch import nn
+from peer import BatchedGame, peer
 
 from runners.config.resolve import resolve
-from runners.config.schema import Config
-from runners.envs.spacewar import SpacewarEnv
 from runners.training.trainer import Trainer
 
-ROUNDS, SECONDS = 5, 1.5
+LEARNERS: dict[str, dict[str, Any]] = {
+    "a2c": {"algo": "a2c"},
+    "ppo": {"algo": "ppo"},
+    "recurrent-ppo": {"algo": "ppo", "memory": 64},
+    "ddqn": {"algo": "ddqn"},
+}
+ROUNDS, SECONDS = 5, 1.0
 
 
-class BatchedGame(VecEnv):
-    def __init__(self, config: Config) -> None:
-        env = SpacewarEnv(config, config.envs, torch.device("cpu"))
-        self.game, self.key = env.game, config.obs
-        shape = env.spec.shapes[self.key]
-        bounds = (0, 255, shape, np.uint8) if self.key == "pixels" else (-np.inf, np.inf, shape)
-        super().__init__(config.envs, spaces.Box(*bounds), spaces.Discrete(env.spec.actions))
-
-    def reset(self) -> np.ndarray:
-        return self.game.reset()[0].observation[self.key].copy()
-
-    def step_async(self, actions: np.ndarray) -> None:
-        self.actions = actions
-
-    def step_wait(self) -> Any:
-        step = self.game.step({0: self.actions})[0]
-        observation, ended = step.observation[self.key].copy(), step.terminated | step.truncated
-        infos: list[dict[str, Any]] = [{}] * self.num_envs
-        for index in np.flatnonzero(ended):
-            cut_off = step.truncated[index]
-            infos[index] = {
-                "terminal_observation": observation[index],
-                "TimeLimit.truncated": cut_off,
-            }
-        return observation, step.reward.copy(), ended, infos
-
-    def close(self) -> None:
-        self.game.close()
-
-    def get_attr(self, *_: Any, **__: Any) -> list[None]:
-        return [None] * self.num_envs
-
-    set_attr = env_method = env_is_wrapped = get_attr
-
-
-class SameLayers(BaseFeaturesExtractor):
-    def __init__(self, space: spaces.Box) -> None:
-        super().__init__(space, features_dim=128)
-        if len(space.shape) == 1:
-            self.layers = nn.Sequential(
-                *(nn.Linear(space.shape[0], 128), nn.LayerNorm(128), nn.ReLU()),
-                *(nn.Linear(128, 128), nn.LayerNorm(128), nn.ReLU()),
-            )
-        else:
-            self.layers = nn.Sequential(
-                *(nn.Conv2d(space.shape[0], 16, 4, 4), nn.ReLU()),
-                *(nn.Conv2d(16, 32, 3, 2), nn.ReLU(), nn.Flatten()),
-                *(nn.Linear(32 * 7 * 7, 128), nn.LayerNorm(128), nn.ReLU()),
-            )
-
-    def forward(self, observation: torch.Tensor) -> torch.Tensor:
-        return self.layers(observation)
-
-
-def peer(config: Config, env: VecEnv) -> Any:
-    ours: Any = config.learner
-    shared = {
-        "policy": "MlpPolicy",
-        "env": env,
-        "device": "cpu",
-        "policy_kwargs": {"features_extractor_class": SameLayers, "net_arch": []},
-    }
-    if config.algo == "a2c":
-        return sb3.A2C(**shared, n_steps=ours.cycle, use_rms_prop=False, normalize_advantage=True)
-    if config.algo == "ppo":
-        batch = config.envs * ours.cycle // ours.minibatches
-        return sb3.PPO(**shared, n_steps=ours.cycle, n_epochs=ours.epochs, batch_size=batch)
-    return sb3.DQN(
-        **shared,
-        buffer_size=ours.replay_size,
-        batch_size=ours.batch_size,
-        train_freq=ours.cycle,
-        gradient_steps=ours.updates,
-        n_steps=ours.n_step,
-        learning_starts=0,
-        exploration_initial_eps=ours.last_epsilon,  # its random steps would skip the network
-        exploration_final_eps=ours.last_epsilon,
-    )
-
-
-def compare(settings: dict[str, Any]) -> None:
-    config = resolve({"device": "cpu", **settings})
+def compare(name: str, settings: dict[str, Any]) -> None:
+    config = resolve({"device": "cpu", "precision": "float32", **settings})
     with closing(Trainer(config)) as trainer, closing(BatchedGame(config)) as env:
-        model, steps = peer(config, env), 16 * trainer.cycle_steps
+        cycles = max(32 // config.learner.cycle, 1)
+        model, steps = peer(config, env), cycles * trainer.cycle_steps
         sides = [
-            lambda: [trainer.cycle() for _ in range(16)],
+            lambda: [trainer.cycle() for _ in range(cycles)],
             lambda: model.learn(steps, reset_num_timesteps=False),
         ]
         for side in sides:
             side()
         rates = [[rate(side, steps, SECONDS) for side in sides] for _ in range(ROUNDS)]
-        precision = "bfloat16" if trainer.algorithm.setup.bfloat16 else "float32"
     batch = f"{config.envs} x {config.learner.cycle}"
     ratios = spread([ours / theirs for ours, theirs in rates], ".2f")
-    row(config.algo, config.obs, batch, precision, *map(spread, zip(*rates, strict=True)), ratios)
-    if precision != "float32":  # SB3 has no other
-        compare(settings | {"precision": "float32"})
+    row(name, config.obs, batch, *map(spread, zip(*rates, strict=True)), ratios)
 
 
 if __name__ == "__main__":
     print_machine()
-    heading("Algorithm", "Observation", "Envs x steps", "Our precision", "Ours", "SB3", "Ratio")
-    for algo in sys.argv[1:] or ["a2c", "ppo", "ddqn"]:
+    heading("Algorithm", "Observation", "Envs x steps", "Ours", "SB3", "Ratio")
+    for name in sys.argv[1:] or LEARNERS:
         for obs in ("vector", "pixels"):
-            compare({"algo": algo, "obs": obs})
+            compare(name, LEARNERS[name] | {"obs": obs})

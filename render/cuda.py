@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 from numba import cuda
-from numba.cuda.typing.typeof import typeof
 
-from render.kernel import GPU_LANES, Array, Kernel, specialise
+from render.kernel import GPU_LANES, Array, Kernel, Launch, specialise
 
 _THREADS_PER_BLOCK = 64
 KERNEL: Any = None  # see `specialise`
@@ -46,9 +45,9 @@ class Cuda:
         array.copy_to_device(np.ascontiguousarray(host, array.dtype))
         cuda.synchronize()
 
-    def launch(self, kernel: Kernel, count: int, batch: tuple[Array, ...]) -> None:
-        blocks = -(-count // _THREADS_PER_BLOCK)
-        _cuda_launcher(kernel)[blocks, _THREADS_PER_BLOCK, self._stream()](count, batch)
+    def bind(self, kernel: Kernel, count: int, batch: tuple[Array, ...]) -> Launch:
+        launcher, blocks = _cuda_launcher(kernel), -(-count // _THREADS_PER_BLOCK)
+        return lambda: launcher[blocks, _THREADS_PER_BLOCK, self._stream()](count, batch)
 
 
 def _launch_on_cuda(count: int, batch: tuple[Array, ...]) -> None:
@@ -64,6 +63,8 @@ def _cuda_launcher(kernel: Kernel) -> Any:
 
 def compile_to_ptx(kernel: Kernel, batch: tuple[Array, ...]) -> str:
     """Compile for a batch of these types, as a check that needs no GPU."""
+    from numba.cuda.typing.typeof import typeof  # which the simulator lacks
+
     launcher = _cuda_launcher(kernel).py_func
     ptx, _ = cuda.compile_ptx(launcher, (typeof(0), typeof(batch)), cc=(9, 0))
     return str(ptx)

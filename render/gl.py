@@ -115,11 +115,12 @@ class GlRenderer:
         self._framebuffer = Framebuffer(self._context, canvas, instanced=False)
         self._canvas = canvas
         self._packed = np.zeros((canvas.shapes.size, 4), SHAPE)
+        self._pack = Cpu().bind(_pack, 1, (canvas.shapes, canvas.counts, self._packed))
 
     def draw(self) -> None:
         # A software driver pays for each quad, empty or not, and more for each instance.
-        shapes, counts, pixels = self._canvas
-        Cpu().launch(_pack, 1, (shapes, counts, self._packed))
+        _, counts, pixels = self._canvas
+        self._pack()
         used = int(counts.sum())
         with self._context:  # or another renderer's context may be the current one
             self._framebuffer.shapes.write(self._packed[:used].view(np.uint8))

@@ -7,7 +7,7 @@ literal, or a float32 times an int, into float64, hence `F(0.5)` everywhere.
 import contextlib
 import hashlib
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from types import FunctionType
 from typing import Any, Protocol, TypeAlias, TypeVar, cast
@@ -19,6 +19,7 @@ from numba import prange
 Array: TypeAlias = Any  # a NumPy array, or its twin in GPU memory
 Record: TypeAlias = Any  # one element of a structured array; its fields are attributes
 Kernel: TypeAlias = Callable[[int, Any], None]
+Launch: TypeAlias = Callable[[], None]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 F: Any = np.float32
@@ -51,8 +52,8 @@ class Device(Protocol):
     def assign(self, array: Array, host: np.ndarray) -> None:
         """Overwrite `array` in place."""
 
-    def launch(self, kernel: Kernel, count: int, batch: tuple[Array, ...]) -> None:
-        """Call `kernel(index, batch)` for each index below `count`, in any order."""
+    def bind(self, kernel: Kernel, count: int, batch: tuple[Array, ...]) -> Launch:
+        """What calls `kernel(index, batch)` for each index below `count`, in any order."""
 
 
 class Cpu:
@@ -71,8 +72,10 @@ class Cpu:
     def assign(self, array: Array, host: np.ndarray) -> None:
         array[...] = host
 
-    def launch(self, kernel: Kernel, count: int, batch: tuple[Array, ...]) -> None:
-        _cpu_launcher(kernel)(count, batch)
+    def bind(self, kernel: Kernel, count: int, batch: tuple[Array, ...]) -> Launch:
+        # Finding the batch's types at each call would cost more than a step of one game.
+        compiled = _cpu_launcher(kernel).compile((numba.int64, numba.typeof(batch)))
+        return partial(compiled, count, batch)
 
 
 def _launch_on_cpu(count: int, batch: tuple[Array, ...]) -> None:
@@ -88,7 +91,7 @@ KERNEL: Any = None  # each copy that `specialise` makes of a launcher has its ow
 
 
 @cache
-def _cpu_launcher(kernel: Kernel) -> Callable[..., None]:
+def _cpu_launcher(kernel: Kernel) -> Any:
     return specialise(_launch_on_cpu, kernel, numba.njit(parallel=True, **_JIT_OPTIONS))
 
 
@@ -104,7 +107,7 @@ def specialise(launcher: Callable[..., None], kernel: Any, jit: Callable[..., An
     function.__qualname__ = f"{launcher.__name__}_{source.__name__}_{digest}"
     compiled = jit(function)
     if source.__closure__ is None:  # a closure holds user code, which the hash does not cover
-        with contextlib.suppress(RuntimeError):  # nowhere is writable
+        with contextlib.suppress(RuntimeError, AttributeError):  # read-only; the CUDA simulator
             compiled.enable_caching()
     return compiled
 

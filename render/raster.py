@@ -11,13 +11,11 @@ class KernelRenderer:
     description = "kernel rasteriser"
 
     def __init__(self, canvas: Canvas, device: Device) -> None:
-        self._canvas = canvas
-        self._device = device
-        self._kernel = draw_columns if device.is_gpu else draw_plane
+        kernel = draw_columns if device.is_gpu else draw_plane
+        self._draw = device.bind(kernel, len(canvas.counts) * device.lanes, canvas)
 
     def draw(self) -> None:
-        threads = len(self._canvas.counts) * self._device.lanes
-        self._device.launch(self._kernel, threads, self._canvas)
+        self._draw()
 
     def close(self) -> None:
         pass

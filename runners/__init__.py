@@ -11,12 +11,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from runners.checking.checks import check
     from runners.evaluation import evaluate
+    from runners.sweeps.api import sweep
     from runners.training.api import train
 
-__all__ = ["check", "evaluate", "train"]
+__all__ = ["check", "evaluate", "sweep", "train"]
 _HOMES = {
     "check": "runners.checking.checks",
     "evaluate": "runners.evaluation",
+    "sweep": "runners.sweeps.api",
     "train": "runners.training.api",
 }
 

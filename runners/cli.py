@@ -1,6 +1,7 @@
 """The command line. It imports the rest only once it knows that there is work to do."""
 
 import json
+import signal
 import sys
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -25,6 +26,8 @@ def _option(metavar: str, text: str, *names: str) -> Any:
 
 
 Text = str | None
+EnvName = Annotated[Text, _option("spacewar|GYM_ID", "Default spacewar.")]
+Steps = Annotated[Text, _option("N", "Decisions, summed over envs: 2e6, 2M.")]
 Envs = Annotated[Text, _option("N", "Games played at once.")]
 Opponents = Annotated[Text, _option("A,B,...", "Any of random, do-nothing, hide, seek.")]
 Device = Annotated[Text, _option("auto|cpu|cuda[:N]", "auto takes a GPU if there is one.")]
@@ -38,8 +41,8 @@ Sets = Annotated[list[str] | None, _option("KEY=VALUE ...", "Any setting.", "--s
 def train(
     algo: Annotated[Text, _option("NAME|FILE.py", "Default a2c; see `spacewar algos`.")] = None,
     obs: Annotated[Text, _option("vector|pixels|both", "Default pixels.")] = None,
-    env: Annotated[Text, _option("spacewar|GYM_ID", "Default spacewar.")] = None,
-    steps: Annotated[Text, _option("N", "Decisions, summed over envs: 2e6, 2M.")] = None,
+    env: EnvName = None,
+    steps: Steps = None,
     minutes: Annotated[Text, _option("M", "Stop early, at a checkpoint.")] = None,
     seed: Annotated[Text, _option("S", "Default 0.")] = None,
     envs: Envs = None,
@@ -72,7 +75,8 @@ def train(
     from runners.training import api
 
     run = api.train(settings, config=config, out=out, resume=resume, minutes=minutes)
-    terminal.print_outcome(run.path, run.config.algo, run.summary)
+    if run.rank == 0:
+        terminal.print_outcome(run.path, run.config.algo, run.summary)
     if run.signal:
         raise SystemExit(128 + run.signal)
 
@@ -99,6 +103,43 @@ def evaluate(
         print(json.dumps(result))
     else:
         terminal.print_evaluation(player, result)
+
+
+@app.command()
+def sweep(
+    file: Annotated[Text, typer.Argument(help="A config, which may have a [grid] table.")] = None,
+    algo: Annotated[Text, _option("A,B,...", "Algorithms or .py files.")] = None,
+    obs: Annotated[Text, _option("A,B,...", "Any of vector, pixels, both.")] = None,
+    seeds: Annotated[Text, _option("0,1,...|0-9", "Default 0.", "--seeds", "--seed")] = None,
+    grid: Annotated[list[str] | None, _option("KEY=A,B,... ...", "Settings to vary.")] = None,
+    env: EnvName = None,
+    steps: Steps = None,
+    envs: Envs = None,
+    opponents: Opponents = None,
+    device: Device = None,
+    renderer: Renderer = None,
+    config: Annotated[Text, _option("PRESET|FILE.toml", "The same as FILE.")] = None,
+    sets: Sets = None,
+    workers: Annotated[Text, _option("N", "Runs at once; by default one a core or card.")] = None,
+    ray: Annotated[Text, _option("ADDRESS", "Run on this Ray cluster.")] = None,
+    out: Annotated[
+        str, _option("DIR", "Default runs/sweep. A rerun goes on there.")
+    ] = "runs/sweep",
+) -> None:
+    """Train every combination of algorithms, settings and seeds."""
+    if file and config:
+        raise UsageError("give one config: FILE or --config")
+    settings = _settings(
+        sets, env=env, steps=steps, envs=envs, opponents=opponents, device=device, renderer=renderer
+    )
+    axes = _settings(grid, algo=algo, obs=obs, seed=seeds)
+    from runners import terminal
+    from runners.sweeps import api
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the runs save
+    runs = api.sweep(axes, settings, config=file or config, out=out, workers=workers, ray=ray)
+    terminal.print_sweep(runs)
+    raise SystemExit(int(any(run.error for run in runs)))
 
 
 @app.command()
@@ -139,24 +180,24 @@ def _settings(sets: list[str] | None, **flags: Text) -> dict[str, str]:
     for pair in sets or []:
         key, equals, value = pair.partition("=")
         if not equals:
-            raise UsageError(f"--set takes KEY=VALUE, not {pair!r}")
+            raise UsageError(f"--set and --grid take KEY=VALUE, not {pair!r}")
         settings[key.strip()] = value.strip()
     return settings
 
 
-def _repeat_set_flag(arguments: list[str]) -> list[str]:
-    """Read `--set a=1 b=2` as `--set a=1 --set b=2`."""
+def _repeat_flags(arguments: list[str]) -> list[str]:
+    """Read `--set a=1 b=2` as `--set a=1 --set b=2`, and `--grid` likewise."""
     result: list[str] = []
     for argument in arguments:
-        if result[-2:-1] == ["--set"] and "=" in argument and not argument.startswith("-"):
-            result.append("--set")
+        if result[-2:-1] in (["--set"], ["--grid"]) and "=" in argument and argument[0] != "-":
+            result.append(result[-2])
         result.append(argument)
     return result
 
 
 def _run(command: Callable[..., Any], arguments: list[str]) -> None:
     try:
-        status = command(_repeat_set_flag(arguments), standalone_mode=False)
+        status = command(_repeat_flags(arguments), standalone_mode=False)
     except typer.Abort:
         raise SystemExit(130) from None
     except (typer.TyperException, UsageError, RunError, OSError, MemoryError) as error:

@@ -19,7 +19,7 @@ from runners import hardware
 from runners.agent import build_algorithm
 from runners.config.resolve import resolve
 from runners.config.schema import SPACEWAR, Config
-from runners.config.values import interpret
+from runners.config.values import at_least
 from runners.envs import open_env
 from runners.envs.spacewar import SpacewarEnv
 from runners.errors import UsageError, choose
@@ -48,7 +48,7 @@ def evaluate(
     Settings and `config` change the task, as in `opponents=["seek"] * 4`.
     """
     settings = _ON_THIS_MACHINE | {**(settings or {}), **more_settings}
-    games, seed = _at_least("games", games, 1), _at_least("seed", seed, 0)
+    games, seed = at_least("games", games, 1), at_least("seed", seed, 0)
     folder = RunFolder(player)
     autopilot = None
     if folder.is_run:
@@ -61,7 +61,7 @@ def evaluate(
             raise UsageError(f"{autopilot} plays Spacewar, not {task.env}")
     device = hardware.choose_device(task.device)
     hardware.use_threads(task.threads)
-    envs = batch_size(task, games, device) if envs is None else _at_least("envs", envs, 1)
+    envs = batch_size(task, games, device) if envs is None else at_least("envs", envs, 1)
     envs = min(envs, games)
 
     env: Env
@@ -84,13 +84,6 @@ def batch_size(config: Config, games: int, device: torch.device) -> int:
     most = 16 if config.env != SPACEWAR else 2048 if config.obs == "vector" else 256
     most *= 16 if config.env == SPACEWAR and device.type == "cuda" else 1
     return math.ceil(games / math.ceil(games / most))
-
-
-def _at_least(name: str, value: int | str, least: int) -> int:
-    number = interpret(name, value, int)
-    if not isinstance(number, int) or not least <= number < 2**63:
-        raise UsageError(f"{name} must be a whole number from {least}, not {value!r}")
-    return number
 
 
 def _load_policy(folder: RunFolder, config: Config, env: Env, device: torch.device) -> Policy:

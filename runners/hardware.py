@@ -1,5 +1,7 @@
 """What `auto` means on this machine. Every rule is fixed; none depends on a timing."""
 
+import math
+import os
 import platform
 from importlib.metadata import version
 from pathlib import Path
@@ -13,6 +15,7 @@ from algos import EnvSpec
 from runners.errors import UsageError
 
 _MOST_USEFUL_THREADS = 8  # small batches slow down beyond this
+_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 _CONTAINER_LIMITS = [
     Path("/sys/fs/cgroup", name) for name in ("memory.max", "memory/memory.limit_in_bytes")
 ]
@@ -22,7 +25,7 @@ def choose_device(name: str) -> torch.device:
     cards = torch.cuda.device_count()
     if name == "cpu" or (name == "auto" and not cards):
         return torch.device("cpu")
-    index = int(name.partition(":")[2] or 0)
+    index = int(name.partition(":")[2] or os.environ.get("LOCAL_RANK", "0"))
     if index >= cards:
         choices = ", ".join(["auto", "cpu", *(f"cuda:{card}" for card in range(cards))])
         raise UsageError(f"torch finds no device {name!r} here; choose from {choices}")
@@ -30,12 +33,25 @@ def choose_device(name: str) -> torch.device:
     return torch.device("cuda", index)
 
 
+def cpus() -> int:
+    """How many this process may use, by its affinity and its container's quota."""
+    allowed: int = numba.config.NUMBA_NUM_THREADS
+    if _CPU_QUOTA.is_file():
+        quota, period = _CPU_QUOTA.read_text().split()
+        if quota.isdigit():
+            return min(allowed, math.ceil(int(quota) / int(period)))
+    return allowed
+
+
+def threads_for_each(cores: int, processes: int) -> int:
+    return min(max(cores // processes, 1), _MOST_USEFUL_THREADS)
+
+
 def use_threads(threads: int) -> None:
-    allowed = numba.config.NUMBA_NUM_THREADS  # follows the process's CPU affinity
-    threads = threads or min(allowed, _MOST_USEFUL_THREADS)
+    threads = threads or threads_for_each(cpus(), int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
     # With OpenMP, Numba shares torch's pool; two pools would spin against each other.
     numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
-    numba.set_num_threads(min(threads, allowed))
+    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
     torch.set_num_threads(threads)  # second, because starting Numba's pool can reset it
 
 

@@ -85,7 +85,7 @@ class RunFolder:
             file.write(files.as_toml(config.model_copy(update=copies)).encode())
 
     def read_config(
-        self, settings: Mapping[str, Any] | None = None, config: str | Path | None = None
+        self, settings: Mapping[str, Any] | None = None, config: files.ConfigSource = None
     ) -> Config:
         """The run's settings, with these changes."""
         return resolve(settings or {}, config, base=self.config_file)
@@ -117,6 +117,23 @@ class RunFolder:
     def write_summary(self, summary: dict[str, Any]) -> None:
         with replacing(self.summary_file) as file:
             file.write(json.dumps(summary, indent=2).encode() + b"\n")
+
+    def read_summary(self) -> dict[str, Any]:
+        """Empty before the first checkpoint."""
+        return json.loads(self.summary_file.read_bytes()) if self.summary_file.exists() else {}
+
+    def pack(self) -> dict[str, bytes]:
+        """Every file, by its path within the run."""
+        found = [file for file in self.path.rglob("*") if file.is_file() and file.name != _LOCK]
+        return {file.relative_to(self.path).as_posix(): file.read_bytes() for file in found}
+
+    def unpack(self, contents: Mapping[str, bytes]) -> None:
+        """The summary comes last, so that a run cut short here does not look finished."""
+        with self.locked():
+            for name in sorted(contents, key=lambda name: name == self.summary_file.name):
+                (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+                with replacing(self.path / name) as file:
+                    file.write(contents[name])
 
 
 @contextmanager

@@ -12,9 +12,9 @@ class Stream(IntEnum):
     EVALUATION = 4  # `spacewar eval`: games that no run has seen, whatever its seed
     LEARNER = 5
 
-    def of(self, seed: int) -> tuple[int, ...]:
+    def of(self, seed: int, rank: int = 0) -> tuple[int, ...]:
         # Fixed-width words: NumPy would read (2**32 + 1,) and (1, 1) as the same seed.
-        return (int(self), seed % 2**32, seed >> 32)
+        return (int(self), seed % 2**32, seed >> 32, *([rank] if rank else []))
 
-    def integer(self, seed: int) -> int:
-        return int(np.random.SeedSequence(self.of(seed)).generate_state(1, np.uint64)[0])
+    def integer(self, seed: int, rank: int = 0) -> int:
+        return int(np.random.SeedSequence(self.of(seed, rank)).generate_state(1, np.uint64)[0])

@@ -55,3 +55,18 @@ def print_outcome(path: Path, algo: str, summary: dict[str, Any]) -> None:
         print_evaluation(Path(algo).name, summary["evaluation"])
     console.print(f"Next:\n  spacewar eval {folder}\n  tensorboard --logdir {folder}")
     console.print("  spacewar algos")
+
+
+def print_sweep(runs: list[Any]) -> None:
+    console = plain_console()
+    table = Table("Run", "Score", "95% interval", box=None, padding=(0, 2))
+    table.columns[0].overflow = "fold"
+    for run in runs:
+        evaluation = run.summary.get("evaluation", {})
+        score = evaluation.get("lifetime", evaluation.get("return"))
+        cells = _figure(score, ".4g") if score else ("failed" if run.error else "done", "")
+        table.add_row(run.path.name, *cells)
+    console.print(table, soft_wrap=False)
+    for run in runs:
+        if run.error:
+            console.print(f"{run.path.name} failed: {run.error}")

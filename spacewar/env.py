@@ -67,9 +67,11 @@ class Spacewar:
         table = _seat_table(self.lineup, self._period, play_out)
         record = rules.record(self._stride, self._period)
         self.world = world = _allocate(self.device, games, rules, record, table)
-        self._reward_kernels = {
-            place: (
+        self._step_games = self.device.bind(step_game, games, world)
+        self._find_rewards = {
+            place: self.device.bind(
                 reward_kernel(seat.reward),
+                games,
                 (world.events[:, place], world.valid[place], world.reward[place]),
             )
             for place, seat in self.seats.items()
@@ -118,25 +120,23 @@ class Spacewar:
 
     def advance(self) -> dict[int, SeatStep]:
         """Step with the actions already in `world.actions`. On a GPU this never waits."""
-        world = self.world
         while True:
-            self.device.launch(step_game, self.games, world)
+            self._step_games()
             self._phase = (self._phase + self._stride) % self._period
-            self._due = self._due_now()
+            self._due = self._due_at(self._phase) if self._phase else self.latest
             if self._due or not self.seats:
                 break
         for place in self._due:
-            if place in self._reward_kernels:
-                kernel, batch = self._reward_kernels[place]
-                self.device.launch(kernel, self.games, batch)
+            if place in self._find_rewards:
+                self._find_rewards[place]()
             if place in self.screens:
                 began = time.perf_counter()
                 self.screens[place].refresh()
                 self.drawing_seconds += time.perf_counter() - began
         return dict(self._due)
 
-    def _due_now(self) -> dict[int, SeatStep]:
-        return {p: s for p, s in self.latest.items() if self._phase % self.seats[p].repeat == 0}
+    def _due_at(self, phase: int) -> dict[int, SeatStep]:
+        return {p: s for p, s in self.latest.items() if phase % self.seats[p].repeat == 0}
 
     def _changing_arrays(self) -> dict[str, Array]:
         arrays = {k: v for k, v in self.world._asdict().items() if k not in _CONSTANT_FIELDS}
@@ -151,7 +151,7 @@ class Spacewar:
         for name, array in self._changing_arrays().items():
             self.device.assign(array, snapshot[name].view(array.dtype).reshape(array.shape))
         self._phase = int(snapshot["games"].view(state.GAME)["phase"][0])
-        self._due = self._due_now()
+        self._due = self._due_at(self._phase)
 
     def close(self) -> None:
         while self.screens:

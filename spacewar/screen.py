@@ -27,7 +27,7 @@ class Screen:
         device: Device,
         renderer: RendererName,
     ) -> None:
-        self._view, self._device = view, device
+        self._view = view
         games = len(world.games)
         palette = scene.PALETTE[:, :1] if view.colour == "grey" else scene.PALETTE[:, 1:]
         channels = palette.shape[1]
@@ -54,13 +54,15 @@ class Screen:
             first=world.first[seat],
             lanes=device.put(np.array([device.lanes])),
         )
+        self._describe = device.bind(scene.describe_plane, games * channels, self._scene)
+        self._push = device.bind(scene.push_frame, games * device.lanes, self._stack)
 
     def refresh(self) -> None:
         if self._view.blank:
             return
-        self._device.launch(scene.describe_plane, len(self._scene.counts), self._scene)
+        self._describe()
         self.renderer.draw()
-        self._device.launch(scene.push_frame, len(self.frames) * self._device.lanes, self._stack)
+        self._push()
 
 
 def _camera(view: View, rules: Rules) -> tuple[float, float]:

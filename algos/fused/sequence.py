@@ -41,8 +41,8 @@ class Fused(nn.Sequential):
         parameters = [each for layer in self._layers for each in layer._parameters.values()]
         if torch.is_grad_enabled():
             return _Operation.apply(self, inputs, *parameters)
-        out, *_ = self.kernels.forward(*_arrays(inputs, parameters), False)
-        return torch.from_numpy(out)
+        values, weights = _arrays(inputs, parameters)
+        return torch.from_numpy(self.kernels.forward(values, weights, keep=False)[0])
 
     def _takes(self, inputs: Tensor) -> bool:
         return (
@@ -78,8 +78,9 @@ class _Operation(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, module: Fused, inputs: Tensor, *parameters: Tensor) -> Tensor:
         context.save_for_backward(inputs, *parameters)
-        context.module, context.arrays = module, _arrays(inputs, parameters)
-        out, *context.kept = module.kernels.forward(*context.arrays, keep=True)
+        values, weights = _arrays(inputs, parameters)
+        out, *kept = module.kernels.forward(values, weights, keep=True)
+        context.module, context.arrays = module, (values, weights, kept)
         return torch.from_numpy(out)
 
     @staticmethod
@@ -92,6 +93,5 @@ class _Operation(torch.autograd.Function):
                 return functional_call(module, dict(zip(names, values, strict=True)), inputs)
 
             return None, None, *vjp(layers, *parameters)[1](upstream)
-        after = upstream.contiguous().numpy()
-        gradients = module.kernels.backward(*context.arrays, context.kept, after)
+        gradients = module.kernels.backward(*context.arrays, upstream.contiguous().numpy())
         return None, None, *map(torch.from_numpy, gradients)

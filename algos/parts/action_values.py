@@ -3,26 +3,28 @@
 import torch
 from torch import Tensor, nn
 
-from algos.algorithm import Fraction, Policy, Settings, Setup
+from algos.algorithm import Fraction, Policy, Settings, Setup, Size
 from algos.contracts import Observation
 from algos.parts.encoders import orthogonal
 from algos.parts.network import Network
 from algos.parts.optimiser import linear
 
-_STREAM_WIDTH = 64
+STREAM_WIDTH = 64
 
 
 class ValueHead(nn.Module):
     """Features to [..., actions, atoms]; with `dueling`, through two streams (Wang et al. 2016)."""
 
-    def __init__(self, width: int, actions: int, atoms: int, dueling: bool) -> None:
+    def __init__(
+        self, width: int, actions: int, atoms: int, dueling: bool, stream_width: int = STREAM_WIDTH
+    ) -> None:
         super().__init__()
 
         def stream(outputs: int) -> nn.Module:
-            if not dueling:
+            if not (dueling and stream_width):
                 return orthogonal(nn.Linear(width, outputs), gain=0.01)
-            hidden = orthogonal(nn.Linear(width, _STREAM_WIDTH))
-            last = orthogonal(nn.Linear(_STREAM_WIDTH, outputs), gain=0.01)
+            hidden = orthogonal(nn.Linear(width, stream_width))
+            last = orthogonal(nn.Linear(stream_width, outputs), gain=0.01)
             return nn.Sequential(hidden, nn.ReLU(inplace=True), last)
 
         self.atoms = atoms
@@ -40,12 +42,17 @@ class Greedy(Policy):
     """Takes the action of the highest value."""
 
     def __init__(
-        self, setup: Setup, dueling: bool = False, memory: int = 0, atoms: int = 1
+        self,
+        setup: Setup,
+        dueling: bool = False,
+        memory: int = 0,
+        atoms: int = 1,
+        stream_width: int = STREAM_WIDTH,
     ) -> None:
         super().__init__()
         self.network = Network(
             setup.backbone(),
-            lambda width: ValueHead(width, setup.spec.actions, atoms, dueling),
+            lambda width: ValueHead(width, setup.spec.actions, atoms, dueling, stream_width),
             memory,
         )
         self.state_size = self.network.state_size
@@ -75,6 +82,12 @@ class ExplorationSettings(Settings):
 
     def epsilon(self, progress: Tensor) -> Tensor:
         return linear(self.first_epsilon, self.last_epsilon, progress, until=self.exploration)
+
+
+class DuelingHeadSettings(Settings):
+    dueling: bool = False
+    stream_width: Size = STREAM_WIDTH
+    """Hidden units in each stream of a dueling head; 0 makes both linear."""
 
 
 def explore(greedy: Tensor, epsilon: Tensor, actions: int) -> Tensor:

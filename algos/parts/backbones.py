@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from algos.contracts import Observation, Shapes
+from algos.parts import ranks
 
 
 class Normaliser(nn.Module):
@@ -25,8 +26,13 @@ class Normaliser(nn.Module):
 
     def update(self, values: Tensor) -> None:
         variance, mean = torch.var_mean(values, dim=0, correction=0)
-        self.count.add_(len(values))
-        share = (len(values) / self.count).float()
+        if ranks.count() > 1:
+            own_mean = mean.clone()
+            ranks.average(mean)
+            ranks.average(variance.add_((own_mean - mean) ** 2))
+        seen = len(values) * ranks.count()
+        self.count.add_(seen)
+        share = (seen / self.count).float()
         shift = mean - self.mean
         self.mean.add_(share * shift)
         self.variance.add_(share * (variance - self.variance + (1 - share) * shift**2))

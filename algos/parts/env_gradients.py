@@ -52,7 +52,8 @@ def _by_layer(
     score: Score,
 ) -> tuple[Tensor, dict[Tensor, Gradient]]:
     """Envs do not mix, so one backward pass gives each layer what each env's gradient needs."""
-    calls, edges = [], []
+    calls: list[tuple[Any, Tensor, Tensor]] = []
+    edges = []
 
     def note(layer: nn.Module, inputs: tuple[Tensor], output: Tensor) -> None:
         if output.requires_grad:

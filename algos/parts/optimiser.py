@@ -1,4 +1,4 @@
-"""From a loss to new weights: the schedule, the clipping, the finite check and the step."""
+"""From a loss to new weights: the schedule, the mean over ranks, the checks and the step."""
 
 import math
 from collections.abc import Iterable
@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from algos.algorithm import Metrics, Settings
+from algos.parts import ranks
 
 
 def linear(start: float, end: float, progress: Tensor, until: float = 1.0) -> Tensor:
@@ -52,6 +53,7 @@ class Optimiser(nn.Module):
 
     @torch.no_grad()
     def descend(self, gradients: list[Tensor]) -> Metrics:
+        ranks.average(*gradients)
         norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
         rate = scheduled_learning_rate(self._settings, self._progress)
         if self._plain:

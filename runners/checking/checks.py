@@ -10,6 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from runners.checking import tasks
 from runners.config.resolve import resolve
+from runners.config.schema import Config
 from runners.evaluation import play
 from runners.seeds import Stream
 from runners.training.trainer import Trainer
@@ -19,6 +20,7 @@ _PASS_MARK = 0.9
 _SMALL = {"envs": 16, "device": "cpu", "threads": 1}
 _SHORT_GAMES = {"renderer": "kernel", "view.size": 16, "rules.time_limit": 3}
 _DECISIONS_BEFORE_SAVING = 64
+_GRAPHED_CYCLES, _GRAPH_TOLERANCE = 8, 0.02
 
 
 class Result(NamedTuple):
@@ -36,6 +38,8 @@ def check(algo: str, settings: Mapping[str, Any] | None = None) -> Iterator[Resu
         yield _resumes(trainer)
         if trainer.algorithm.capturable:
             yield _can_be_captured(trainer)
+        if trainer.algorithm.capturable and torch.cuda.is_available():
+            yield from graph_matches_eager(trainer.config)
     lessons = {
         "one-step episodes": tasks.env_id("Match", obs or "pixels"),
         "a late reward": tasks.env_id("LateReward", obs or "vector"),
@@ -113,3 +117,23 @@ def _can_be_captured(trainer: Trainer) -> Result:
         f"{key} is not updated in place" for key, v in carried().items() if v != before.get(key)
     ]
     return Result("can be a CUDA graph", not faults, (faults or ["no host read, all in place"])[0])
+
+
+def graph_matches_eager(config: Config) -> Iterator[Result]:
+    """Through a whole short schedule, so that a frozen one shows. Nothing without GPU games."""
+    steps = _GRAPHED_CYCLES * config.envs * config.learner.cycle
+    weights = []
+    for graphs in (True, False):
+        changes = {"device": "cuda", "graphs": graphs, "schedule_steps": steps}
+        with closing(Trainer(config.model_copy(update=changes))) as trainer:
+            if trainer.captures != graphs:
+                return
+            for _ in range(_GRAPHED_CYCLES):
+                trainer.cycle()
+            weights.append(
+                torch.cat([w.detach().flatten() for w in trainer.algorithm.parameters()])
+            )
+    # The mean, since Adam turns a rounding error in a gradient near zero into a whole step.
+    gap = float((weights[0] - weights[1]).abs().mean()) / config.learner.learning_rate
+    detail = f"weights differ by {gap:.2g} learning rates on average"
+    yield Result("learns the same as a CUDA graph", gap < _GRAPH_TOLERANCE, detail)

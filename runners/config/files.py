@@ -4,7 +4,7 @@ import tomllib
 from dataclasses import dataclass, field
 from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import tomli_w
 
@@ -32,8 +32,13 @@ class ConfigFile:
         ]
 
 
-def read(name: str | Path) -> ConfigFile:
+ConfigSource: TypeAlias = str | Path | ConfigFile | None
+
+
+def read(name: str | Path | ConfigFile) -> ConfigFile:
     """A preset, or a file. Plug-ins that a file names are found beside it."""
+    if isinstance(name, ConfigFile):
+        return name
     path = Path(name).expanduser()
     if path.suffix.lower() != ".toml":
         presets = {file.name.removesuffix(".toml"): file for file in _shipped()}
@@ -46,8 +51,8 @@ def read(name: str | Path) -> ConfigFile:
     result = ConfigFile()
     for written, value in flat.items():
         parts = canonical(written).split(".")
-        if parts[-1] in plugins.KINDS and isinstance(value, str) and plugins.is_file(value):
-            value = str(path.parent / Path(value).expanduser())
+        if parts[-1] in plugins.KINDS:
+            value = _beside(path, value)
         if parts[0] != "for":
             result.settings[written] = value
         elif len(parts) > 3 and parts[2] in INPUTS:
@@ -55,6 +60,13 @@ def read(name: str | Path) -> ConfigFile:
         else:
             raise UsageError(f"{written} in {path} must be for.ALGO.{'|'.join(INPUTS)}.SETTING")
     return result
+
+
+def _beside(path: Path, value: Any) -> Any:
+    if isinstance(value, list):  # in a sweep's grid
+        return [_beside(path, each) for each in value]
+    is_file = isinstance(value, str) and plugins.is_file(value)
+    return str(path.parent / Path(value).expanduser()) if is_file else value
 
 
 def _shipped() -> list[Any]:

@@ -17,7 +17,7 @@ from runners.errors import UsageError, as_usage_errors, canonical
 
 
 def resolve(
-    settings: Mapping[str, Any], config: str | Path | None = None, base: str | Path = "defaults"
+    settings: Mapping[str, Any], config: files.ConfigSource = None, base: str | Path = "defaults"
 ) -> Config:
     """Later sources win: the algorithm's defaults, `base`, `config`, `settings`."""
     sources = [files.read(name) for name in (base, config) if name is not None]

@@ -80,3 +80,10 @@ def interpret(key: str, value: Any, kind: Any) -> Any:
             raise UsageError(f"{key} must be a whole number such as 64, 2e6 or 2M, not {value!r}")
         return int(count)
     return value
+
+
+def at_least(name: str, value: int | str, least: int) -> int:
+    number = interpret(name, value, int)
+    if not isinstance(number, int) or not least <= number < 2**63:
+        raise UsageError(f"{name} must be a whole number from {least}, not {value!r}")
+    return number

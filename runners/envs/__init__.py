@@ -4,12 +4,11 @@ import torch
 
 from algos import Env
 from runners.config.schema import SPACEWAR, Config
+from runners.envs.gym import GymEnv
 from runners.envs.spacewar import SpacewarEnv
 
 
 def open_env(config: Config, envs: int, device: torch.device, *, evaluation: bool = False) -> Env:
     if config.env == SPACEWAR:
         return SpacewarEnv(config, envs, device, evaluation=evaluation)
-    from runners.envs.gym import GymEnv  # Gymnasium is slow to import
-
     return GymEnv(config, envs, device)

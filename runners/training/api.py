@@ -1,17 +1,21 @@
 """`spacewar-train` as a function."""
 
 import math
+import os
 import signal
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from runners import plugins
-from runners.config.files import as_table
+import torch
+
+from algos.parts import ranks
+from runners import hardware, plugins
+from runners.config.files import ConfigSource, as_table
 from runners.config.resolve import resolve
 from runners.config.schema import Config
 from runners.config.values import flatten
@@ -35,6 +39,7 @@ class Run:
     config: Config
     summary: dict[str, Any]  # as in summary.json
     signal: int | None  # the one that stopped it early
+    rank: int = 0  # under torchrun; only rank 0 writes and evaluates
 
 
 def train(
@@ -57,7 +62,7 @@ def train(
     folder = None if named is None else RunFolder(named)
     resumes = resume is not None and folder is not None and folder.is_run
     if folder and resumes:
-        resolved = _resumed_config(folder, config, settings)
+        resolved = resumed_config(folder, config, settings)
     elif resume is not None and not settings and config is None:
         raise UsageError(f"{resume} holds no run; give a run's flags too, to start one there")
     else:
@@ -65,16 +70,36 @@ def train(
         if folder:
             folder.refuse_if_used()
 
-    with closing(Trainer(resolved)) as trainer:  # what cannot work fails before any file is made
-        folder = folder or RunFolder.new(resolved)
-        with folder.locked(), _caught_signals() as signals:
-            if not resumes:
+    # What cannot work fails before any file is made.
+    with _joined_ranks(resolved), closing(Trainer(resolved)) as trainer:
+        writes = ranks.own() == 0
+        ranks.wait_for_all()  # each has looked at the folder before one changes it
+        if folder is None:
+            folder = RunFolder(ranks.everyones(RunFolder.new(resolved).path if writes else "")[0])
+        with folder.locked() if writes else nullcontext(), _caught_signals() as signals:
+            if writes and not resumes:
                 folder.refuse_if_used()  # again, now that no one else can write
-            loop = Loop(trainer, folder, Display(resolved, folder.path, quiet))
-            folder.write_config(resolved)
+            loop = Loop(trainer, folder, Display(resolved, folder.path, quiet or not writes))
+            if writes:
+                folder.write_config(resolved)
             deadline = time.monotonic() + seconds
             summary = loop.run(lambda: bool(signals) or time.monotonic() > deadline)
-    return Run(folder.path, resolved, summary, signals[0] if signals else None)
+        ranks.wait_for_all()
+        return Run(folder.path, resolved, summary, signals[0] if signals else None, ranks.own())
+
+
+@contextmanager
+def _joined_ranks(config: Config) -> Iterator[None]:
+    """Meet the other processes, if torchrun started several."""
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1 or ranks.count() > 1:
+        yield
+        return
+    on_gpu = hardware.choose_device(config.device).type == "cuda"
+    torch.distributed.init_process_group("cpu:gloo,cuda:nccl" if on_gpu else "gloo")
+    try:
+        yield
+    finally:
+        torch.distributed.destroy_process_group()
 
 
 def _seconds(minutes: float | str | None) -> float:
@@ -87,9 +112,7 @@ def _seconds(minutes: float | str | None) -> float:
     return seconds
 
 
-def _resumed_config(
-    folder: RunFolder, config: str | Path | None, settings: dict[str, Any]
-) -> Config:
+def resumed_config(folder: RunFolder, config: ConfigSource, settings: dict[str, Any]) -> Config:
     announce_plugins(folder)
     stored = folder.read_config()
     # Another algorithm would refuse the run's settings, with a message that hides the cause.

@@ -38,6 +38,7 @@ class Display:
         task = f"Spacewar ({config.obs})" if config.env == SPACEWAR else config.env
         parts = [hardware.get("gpu", f"CPU x{hardware['threads']}"), hardware["precision"]]
         parts += [hardware["renderer"]] if "renderer" in hardware else []
+        parts += [f"{hardware['ranks']} ranks"] if hardware["ranks"] > 1 else []
         verb = f"Resuming, at step {steps:,}," if steps else "Training"
         self._console.print(f"{verb} {Path(config.algo).name} on {task}: {', '.join(parts)}")
         self._console.print(f"Writing to {self._path}")

@@ -3,20 +3,23 @@
 import math
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, nullcontext
 from typing import Any
 
 from torch import Tensor
 
+from algos.parts import ranks
 from runners import evaluation, hardware
 from runners.config.files import as_toml
 from runners.envs import open_env
-from runners.errors import RunError
+from runners.errors import RunError, UsageError
 from runners.run_folder import RunFolder
 from runners.seeds import Stream
 from runners.training.display import Display
 from runners.training.log import Log
 from runners.training.trainer import Trainer
+
+_CYCLES_BETWEEN_VOTES = 8
 
 
 class Loop:
@@ -24,9 +27,16 @@ class Loop:
         self.trainer, self.folder, self.display = trainer, folder, display
         self.config = trainer.config
         self.seconds = 0.0  # in cycles, over all processes that have worked on this run
+        self._writes = ranks.own() == 0
         if folder.checkpoint_file.exists():
             checkpoint = folder.read_checkpoint()
-            trainer.load_state_dict(checkpoint)
+            states = [checkpoint, *checkpoint.get("other_ranks", [])]
+            if len(states) != ranks.count():
+                raise UsageError(
+                    f"{folder.path} was trained by {len(states)} processes, "
+                    f"so it cannot be resumed by {ranks.count()}"
+                )
+            trainer.load_state_dict(states[ranks.own()])
             self.seconds = checkpoint["seconds"]
         self._saved_at = trainer.steps
         self._last_clocks = self._clocks()
@@ -34,9 +44,11 @@ class Loop:
     def run(self, should_stop: Callable[[], bool]) -> dict[str, Any]:
         """Train to the budget, or until asked to stop. Returns the summary."""
         trainer, config = self.trainer, self.config
-        with closing(Log(self.folder, trainer.steps)) as log, self.display.training(self.summary()):
-            log.settings(trainer.steps + 1, as_toml(config))
-            while trainer.steps < config.steps and not should_stop():
+        opened = closing(Log(self.folder, trainer.steps)) if self._writes else nullcontext()
+        with opened as log, self.display.training(self.summary()):
+            if log:
+                log.settings(trainer.steps + 1, as_toml(config))
+            while trainer.steps < config.steps and not self._agrees(should_stop):
                 began = time.perf_counter()
                 trainer.cycle()
                 evaluates = self._due(config.eval_every) and config.eval_games > 0
@@ -53,6 +65,8 @@ class Loop:
             self._save(log)
 
         summary = self.summary()
+        if not self._writes:
+            return summary
         if summary["finished"] and config.final_games and not should_stop():
             with self.display.waiting(f"Evaluating on {config.final_games} fresh games"):
                 scores = self._play(config.final_games, Stream.FINAL_EVALUATION)
@@ -60,13 +74,22 @@ class Loop:
         self.folder.write_summary(summary)
         return summary
 
+    def _agrees(self, should_stop: Callable[[], bool]) -> bool:
+        """Ranks stop together, if any one wants to."""
+        if ranks.count() == 1:
+            return should_stop()
+        asks = self._due(_CYCLES_BETWEEN_VOTES * self.trainer.cycle_steps)
+        return asks and not ranks.least(int(not should_stop()))
+
     def _due(self, every: int) -> bool:
         return self.trainer.steps % every < self.trainer.cycle_steps
 
-    def _log(self, log: Log, evaluates: bool) -> None:
+    def _log(self, log: Log | None, evaluates: bool) -> None:
         trainer = self.trainer
         self._refuse_non_finite(trainer.statistics.learner_means())
         values = trainer.statistics.take(trainer.env.scores) | self._speeds()
+        if log is None:
+            return
         if evaluates:
             scores = self._play(self.config.eval_games, Stream.PERIODIC_EVALUATION)
             values |= {f"eval/{name}": float(games.mean()) for name, games in scores.items()}
@@ -98,16 +121,20 @@ class Loop:
             policy = self.trainer.algorithm.policy
             return evaluation.play(env, policy, games, stream.of(config.seed))
 
-    def _save(self, log: Log) -> None:
+    def _save(self, log: Log | None) -> None:
         trainer = self.trainer
         if trainer.steps == self._saved_at:
             return
         weights = trainer.algorithm.named_parameters()
         self._refuse_non_finite(trainer.statistics.learner_means())
         self._refuse_non_finite({name: float(weight.detach().sum()) for name, weight in weights})
-        log.flush()  # first, so that no checkpoint is ahead of the log
-        self.folder.write_checkpoint(trainer.state_dict() | {"seconds": self.seconds})
-        self.folder.write_summary(self.summary())
+        state = trainer.state_dict()
+        others = ranks.to_first(state)
+        if log:
+            log.flush()  # first, so that no checkpoint is ahead of the log
+            state |= {"seconds": self.seconds, "other_ranks": others}
+            self.folder.write_checkpoint(state)
+            self.folder.write_summary(self.summary())
         self._saved_at = trainer.steps
 
     def _refuse_non_finite(self, values: dict[str, float]) -> None:
@@ -121,7 +148,8 @@ class Loop:
     def summary(self) -> dict[str, Any]:
         trainer = self.trainer
         precision = "bfloat16" if trainer.algorithm.setup.bfloat16 else "float32"
-        resolved = {"precision": precision, "graphs": trainer.captures, **trainer.env.description}
+        resolved = {"precision": precision, "graphs": trainer.captures, "ranks": ranks.count()}
+        resolved |= trainer.env.description
         return {
             "steps": trainer.steps,
             "seconds": self.seconds,

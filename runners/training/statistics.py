@@ -1,12 +1,15 @@
 """Sums kept on the device between log lines, so that a cycle never waits for the host."""
 
+from collections import defaultdict
 from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from algos import Metrics, Rollout, TimeStep
+from algos.parts import ranks
 
 
 class Statistics:
@@ -42,15 +45,18 @@ class Statistics:
             self._metrics[tags] += values
 
     def learner_means(self) -> dict[str, float]:
-        means: dict[str, float] = {}
-        for tags, sums in self._metrics.items():
-            *totals, cycles = sums.tolist()
-            if cycles:
-                means |= {tag: total / cycles for tag, total in zip(tags, totals, strict=True)}
-        return means
+        totals, cycles = defaultdict[str, float](float), defaultdict[str, float](float)
+        own = [(tags, sums.tolist()) for tags, sums in self._metrics.items()]
+        for tags, (*sums, count) in chain(*ranks.everyones(own)):
+            for tag, value in zip(tags, sums, strict=True):
+                totals[tag] += value
+                cycles[tag] += count
+        return {tag: total / cycles[tag] for tag, total in totals.items() if cycles[tag]}
 
     def take(self, scores: Callable[[Tensor], dict[str, Tensor]]) -> dict[str, float]:
-        """Means since the last call. Episodes count when they end."""
+        """Means over all ranks since the last call. Episodes count when they end."""
+        self._finished.copy_(ranks.total(self._finished))
+        self._episodes.copy_(ranks.total(self._episodes))
         means = self.learner_means()
         if episodes := float(self._episodes):
             mean = self._finished.cpu() / episodes

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from algos import Rollout, TimeStep
+from algos.parts import ranks
 from algos.parts.backbones import Normaliser
 from runners import hardware
 from runners.agent import build_algorithm, make_setup
@@ -33,15 +34,21 @@ class Trainer:
         self.env = open_env(config, config.envs, self.device)
         try:
             self.algorithm = build_algorithm(config, self.env.spec, self.device)
-            self.env.reset(Stream.TRAINING.of(config.seed))
+            # Every rank begins with the same weights, and goes on with its own games and draws.
+            self.env.reset(Stream.TRAINING.of(config.seed, ranks.own()))
+            if ranks.own():
+                torch.manual_seed(Stream.LEARNER.integer(config.seed, ranks.own()))
         except BaseException:
             self.env.close()
             raise
         self.statistics = Statistics(self.env.current(), config.learner.reward_scale)
         self.steps = 0
-        self.cycle_steps = config.envs * config.learner.cycle
+        self.cycle_steps = config.envs * config.learner.cycle * ranks.count()
         self.env_seconds = 0.0
-        self.captures = config.graphs and self.env.capturable and self.algorithm.capturable
+        capturable = self.env.capturable and self.algorithm.capturable and ranks.count() == 1
+        self.captures = config.graphs and capturable
+        for _, optimiser in self.algorithm.torch_optimisers():
+            optimiser.register_step_pre_hook(_average_gradients)
         self._normalisers = [m for m in self.algorithm.modules() if isinstance(m, Normaliser)]
         self._graph: torch.cuda.CUDAGraph | None = None
         self._eager_cycles = 0
@@ -108,6 +115,11 @@ class Trainer:
 
     def close(self) -> None:
         self.env.close()
+
+
+def _average_gradients(optimiser: torch.optim.Optimizer, *_: Any) -> None:
+    weights = [weight for group in optimiser.param_groups for weight in group["params"]]
+    ranks.average(*(weight.grad for weight in weights if weight.grad is not None))
 
 
 def _refuse_oversized_batch(config: Config, device: torch.device) -> None:

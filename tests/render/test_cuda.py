@@ -1,6 +1,8 @@
 """The kernels compile for CUDA anywhere; the tests marked `gpu` run them."""
 
 import re
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -60,6 +62,43 @@ def test_dividing_frames_among_a_warps_threads_changes_no_pixel():
         is_gpu, lanes = True, GPU_LANES
 
     assert np.array_equal(observations(Warps())["pixels"], observations()["pixels"])
+
+
+SIMULATED = """
+import numpy as np
+from render.cuda import Cuda
+from render.kernel import Cpu
+from spacewar.env import Spacewar
+from spacewar.kernels.state import HEURISTICS
+from spacewar.seats import Seat, View
+
+class Simulated(Cuda):
+    put, get, assign = Cpu.put, Cpu.get, Cpu.assign  # the simulator's arrays cannot be compiled for
+
+    def __init__(self):
+        self._stream = lambda: 0
+
+def reward(events):
+    return events.alive - events.speed
+
+def played(device):
+    seat = Seat(obs="both", view=View(size=16), reward=reward, repeat=20)
+    with Spacewar(3, [seat, *HEURISTICS], renderer="kernel", device=device) as env:
+        env.reset(1)
+        for action in (1, 7):
+            env.step({0: np.full(3, action)})
+        return env.snapshot()
+
+on_cpu, simulated = played(Cpu()), played(Simulated())
+assert all(on_cpu[name].any() for name in ("frames_0", "vectors", "reward"))
+np.testing.assert_equal(simulated, on_cpu)
+"""
+
+
+def test_the_cuda_simulator_gives_the_cpus_results(monkeypatch):
+    pytest.importorskip("numba_cuda")
+    monkeypatch.setenv("NUMBA_ENABLE_CUDASIM", "1")
+    subprocess.run([sys.executable, "-c", SIMULATED], check=True, timeout=200)
 
 
 @pytest.mark.gpu

@@ -45,9 +45,10 @@ def test_weights_adjust_a_reward_and_another_reward_replaces_them():
 
 @pytest.mark.parametrize("algo", BUILT_IN)
 @pytest.mark.parametrize("obs", ["vector", "pixels"])
-def test_tuned_presets_never_change_the_task(algo, obs):
+@pytest.mark.parametrize("preset", [None, "gpu"])
+def test_tuned_presets_never_change_the_task(algo, obs, preset):
     task = {"rules", "view", "weights", "opponents", "actions", "repeat", "sort"}
-    tuned, plain = resolve({"algo": algo, "obs": obs}), resolve({})
+    tuned, plain = resolve({"algo": algo, "obs": obs}, preset), resolve({})
     assert tuned.model_dump(include=task) == plain.model_dump(include=task)
 
 

@@ -1,24 +1,18 @@
 import pytest
-import torch
 
 from algos.registry import BUILT_IN
 from runners import evaluate, train
 from runners.checking import tasks
-from runners.checking.checks import learned_return
+from runners.checking.checks import graph_matches_eager, learned_return
+from runners.config.resolve import resolve
 
 pytestmark = pytest.mark.gpu
 
 
 @pytest.mark.parametrize("algo", [name for name in BUILT_IN if name != "reinforce"])
-def test_a_graph_learns_what_eager_cycles_do(make_trainer, algo):
-    def weights(graphs):
-        trainer = make_trainer(algo=algo, obs="vector", envs=32, device="cuda", graphs=graphs)
-        for _ in range(8):
-            trainer.cycle()
-        assert (trainer._graph is not None) == graphs
-        return list(trainer.algorithm.parameters())
-
-    torch.testing.assert_close(weights(True), weights(False), atol=1e-4, rtol=0)
+def test_a_graph_learns_what_eager_cycles_do(algo):
+    (result,) = graph_matches_eager(resolve({"algo": algo, "obs": "vector", "envs": 32}))
+    assert result.passed, result.detail
 
 
 @pytest.mark.parametrize("algo", BUILT_IN)

@@ -1,0 +1,67 @@
+"""From the values of each varied setting to the named points of a sweep."""
+
+import hashlib
+import itertools
+import math
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from runners import plugins
+from runners.config.files import ConfigFile
+from runners.config.values import Flat, flatten
+from runners.errors import UsageError, canonical
+
+MOST_RUNS = 10_000
+_UNSAFE = re.compile(r"[^\w.,=+-]")
+_LONGEST_NAME = 200  # bytes; file systems allow 255
+
+
+def split_off_grid(file: ConfigFile) -> tuple[ConfigFile, Flat]:
+    """A config without its `[grid]` table, and that table."""
+    inside = {key: value for key, value in file.settings.items() if canonical(key)[:5] == "grid."}
+    rest = {key: value for key, value in file.settings.items() if key not in inside}
+    return ConfigFile(rest, file.conditional), {key[5:]: value for key, value in inside.items()}
+
+
+def points(*grids: Mapping[str, Any]) -> dict[str, Flat]:
+    """Every combination, by a folder name that depends on it alone. Later grids win."""
+    axes: dict[str, Any] = {"seed": [0]}
+    for written, values in itertools.chain(*(flatten(grid).items() for grid in grids)):
+        key = "seed" if canonical(written) == "seeds" else canonical(written)
+        axes[key] = _values(key, values)
+    if (count := math.prod(map(len, axes.values()))) > MOST_RUNS:
+        raise UsageError(f"this sweep has {count:,} runs; at most {MOST_RUNS:,} are allowed")
+    keys = sorted(axes, key=lambda key: (key == "seed", key != "algo", key != "obs", key))
+    combinations = itertools.product(*(axes[key] for key in keys))
+    every = [dict(zip(keys, values, strict=True)) for values in combinations]
+    named: dict[str, Flat] = {}
+    for point in every:
+        if named.setdefault(name := _name(point), point) is not point:
+            raise UsageError(f"two runs of this sweep would both be {name}")
+    return named
+
+
+def _values(key: str, values: Any) -> Any:
+    if isinstance(values, str):
+        if key == "seed" and (ends := re.fullmatch(r"\s*(\d{1,18})-(\d{1,18})\s*", values)):
+            values = range(int(ends[1]), int(ends[2]) + 1)
+        else:
+            values = [value.strip() for value in values.split(",") if value.strip()]
+    if not isinstance(values, list | tuple | range):
+        return [values]
+    if not values:
+        raise UsageError(f"the sweep has no values for {key}")
+    return values
+
+
+def _name(point: Flat) -> str:
+    def part(key: str, value: Any) -> str:
+        text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+        text = Path(text).stem if plugins.is_file(text) else text.lower()
+        return {"algo": text, "obs": text, "seed": f"seed{text}"}.get(key, f"{key}={text}")
+
+    name = "-".join(part(*entry) for entry in point.items())
+    safe = _UNSAFE.sub("_", name).encode()[:_LONGEST_NAME].decode(errors="ignore")
+    return name if safe == name else f"{safe}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"

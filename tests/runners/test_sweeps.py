@@ -1,0 +1,148 @@
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+import torch
+
+from runners import sweep
+from runners.errors import UsageError
+from runners.run_folder import RunFolder
+from runners.sweeps.grid import points
+
+QUICK = {"obs": "vector", "envs": 8, "steps": 512, "time_limit": 3, "device": "cpu"}
+QUICK |= {"eval_games": 0, "final_games": 4, "threads": 1, "quiet": True}
+SPACEWAR = Path(sys.executable).with_name("spacewar")
+
+
+def test_points_are_every_combination_with_names_that_outlast_the_grid():
+    assert list(points({"Seeds": "0-1", "gamma": "0.9", "algo": ["A2C", "my/own.py"]})) == [
+        "a2c-gamma=0.9-seed0",
+        "a2c-gamma=0.9-seed1",
+        "own-gamma=0.9-seed0",
+        "own-gamma=0.9-seed1",
+    ]
+    names = points({"env": ["a/b", "a:b", "../" * 200]})
+    assert len(names) == 3
+    assert all(Path(name).name == name and len(name) < 255 for name in names)
+
+
+@pytest.mark.parametrize(
+    ("grid", "message"),
+    [
+        ({"seed": "0-99999999999"}, "at most 10,000"),
+        ({"seed": "1,1"}, "would both be seed1"),
+        ({"gamma": []}, "no values for gamma"),
+        ({"gama": [0.9, 0.8]}, "did you mean 'gamma'"),
+    ],
+)
+def test_a_sweep_that_cannot_work_writes_nothing(grid, message):
+    with pytest.raises(UsageError, match=message):
+        sweep(grid, **QUICK)
+    assert not Path("runs").exists()
+
+
+def test_failures_stop_no_other_run_and_a_rerun_skips_what_is_finished():
+    Path("my files").mkdir()
+    Path("my files/dies.py").write_text(
+        "import os\nfrom algos.a2c import A2C\n\n"
+        "class Dies(A2C):\n    def learn(self, rollout):\n        os._exit(9)\n"
+    )
+    Path("my files/sweep.toml").write_text(
+        'gamma = 0.5\n[grid]\nalgo = ["dies.py", "a2c", "ddqn"]\nentropy_weight = [0.25]'
+    )
+    died, finished, refused = sweep(config="my files/sweep.toml", **QUICK)
+    assert "status 9" in died.error
+    assert "unknown setting 'entropy_weight'" in refused.error
+    assert (finished.error, finished.summary["evaluation"]["games"]) == (None, 4)
+    learner = RunFolder(finished.path).read_config().learner
+    assert (learner.gamma, learner.entropy_weight) == (0.5, 0.25)
+
+    written = RunFolder(finished.path).summary_file.stat().st_mtime_ns
+    (again,) = sweep({"algo": "a2c"}, config="my files/sweep.toml", **QUICK)
+    assert again.summary == finished.summary
+    assert RunFolder(finished.path).summary_file.stat().st_mtime_ns == written
+    with pytest.raises(UsageError, match=r"gamma is 0\.5"):
+        sweep({"algo": "a2c"}, config="my files/sweep.toml", gamma=0.6, **QUICK)
+
+
+def wait_for(found):
+    deadline = time.monotonic() + 150
+    while not (result := found()):
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+    return result
+
+
+def test_sigterm_saves_the_live_run_and_starts_no_other():
+    flags = "sweep --obs vector --seeds 0,1 --workers 1 --steps 1b --grid envs=8 log_every=64"
+    with subprocess.Popen([SPACEWAR, *flags.split()]) as command:
+        try:
+            (metrics,) = wait_for(lambda: list(Path("runs/sweep").glob("*/metrics.csv")))
+            children = psutil.Process(command.pid).children()
+            command.send_signal(signal.SIGTERM)
+            assert command.wait(60) == 130
+        finally:
+            command.kill()
+    assert not any(child.is_running() for child in children)
+    assert list(Path("runs/sweep").iterdir()) == [metrics.parent]
+    assert RunFolder(metrics.parent).read_checkpoint()["steps"] > 0
+
+
+WAITS = """
+import os, pathlib, time
+from algos.a2c import A2C
+
+class Waits(A2C):
+    def learn(self, rollout):
+        if flag := os.environ.get("DOOMED_NODE"):
+            pathlib.Path(flag).touch()
+            time.sleep(600)
+        return super().learn(rollout)
+"""
+ON_RAY = """
+import os, pathlib, sys, threading, time
+from ray.cluster_utils import Cluster
+from ray._private.node import Node
+from runners import sweep
+
+# Even with the dashboard and usage statistics off, this process asks cloud metadata servers.
+assert callable(Node.start_api_server)
+Node.start_api_server = lambda *_, **__: None
+local = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 80_000_000}
+cluster = Cluster(initialize_head=True, head_node_args=local | {"include_dashboard": False})
+flag = pathlib.Path("began").absolute()
+doomed = cluster.add_node(env_vars={"DOOMED_NODE": str(flag)}, **local)
+
+def lose_the_node():
+    while not flag.exists():
+        time.sleep(0.1)
+    cluster.remove_node(doomed, allow_graceful=False)
+
+threading.Thread(target=lose_the_node, daemon=True).start()
+try:
+    runs = sweep({"seed": "0,1"}, algo="waits.py", ray=cluster.address, out="ray", **QUICK)
+finally:
+    cluster.shutdown()
+sys.exit("; ".join(run.error for run in runs if run.error) or None)
+"""
+
+
+def test_a_ray_cluster_that_loses_a_node_gives_the_local_results(monkeypatch):
+    pytest.importorskip("ray")
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # on Linux too: only 127.0.0.1
+    for name in ("initial_delay_ms", "period_ms", "timeout_ms"):
+        monkeypatch.setenv(f"RAY_health_check_{name}", "1000")
+    Path("waits.py").write_text(WAITS)
+    subprocess.run([sys.executable, "-c", f"QUICK = {QUICK}" + ON_RAY], check=True, timeout=250)
+    assert Path("began").exists()
+    for run in sweep({"seed": "0,1"}, algo="waits.py", **QUICK):
+        here, there = RunFolder(run.path), RunFolder(Path("ray", run.path.name))
+        assert there.read_summary()["evaluation"] == run.summary["evaluation"]
+        policies = (folder.read_checkpoint()["policy"] for folder in (here, there))
+        torch.testing.assert_close(*policies, atol=0, rtol=0)
+        assert list(there.path.glob("events.*"))
