@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from runners.config.files import read
 from runners.config.resolve import resolve
+from runners.sweeps.grid import points, split_off_grid
 
 ROOT = Path(__file__).parents[1]
 PAGES = {page: page.read_text("utf-8") for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
@@ -32,6 +34,14 @@ def test_the_config_example():
     Path("mine.toml").write_text(next(each for each in blocks("toml") if "[rules]" in each))
     config = resolve({"algo": "ppo"}, "mine.toml")
     assert (config.rules.obstacles, config.learner.learning_rate) == (8, 1e-3)
+
+
+def test_the_sweep_example():
+    Path("mine.toml").write_text(next(each for each in blocks("toml") if "[grid]" in each))
+    shared, grid = split_off_grid(read("mine.toml"))
+    assert len(points(grid)) == 12
+    config = resolve(points(grid)["ddqn-opponents=hide,hide-seed2"], shared)
+    assert (config.obs, config.opponents, config.seed) == ("vector", ("hide", "hide"), 2)
 
 
 def test_links():
