@@ -40,7 +40,15 @@ def total(tensor: Tensor) -> Tensor:
 
 
 def wait_for_all() -> None:
-    least(0)  # a barrier would hold a GPU too
+    """By way of rank 0, on this thread. Gloo's own threads abort if Python exits under them."""
+    token = torch.zeros(1)
+    if own():
+        distributed.send(token, 0)
+        distributed.recv(token, 0)
+        return
+    for exchange in (distributed.recv, distributed.send) if count() > 1 else ():
+        for rank in range(1, count()):
+            exchange(token, rank)
 
 
 def least(number: int) -> int:

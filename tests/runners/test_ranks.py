@@ -42,6 +42,7 @@ from runners.checking import tasks
 torch.distributed.init_process_group("gloo")
 quiet = {"device": "cpu", "quiet": True, "eval_games": 0, "final_games": 0, "log_every": 512}
 short = {"obs": "vector", "envs": 32, "time_limit": 2, "normalise": True, **quiet}
+short["checkpoint_every"] = "1b"
 for algo in [*BUILT_IN, "own.py"]:
     train(algo=algo, steps=4096, out=f"zoo/{algo}", **short)
 train(algo="ddqn", steps=2048, schedule_steps=4096, out="halves", **short)
