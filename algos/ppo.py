@@ -35,15 +35,8 @@ class PPO(A2C):
         length = settings.cycle if settings.memory else 1
         sequences = rollout.actions.numel() // length
         state = acted.state if settings.memory else acted.state.new_zeros(sequences, 0)
-
-        fields = [
-            rollout.first,
-            rollout.actions,
-            rollout.valid,
-            old_log_probability,
-            advantages,
-            targets,
-        ]
+        fields = [rollout.first, rollout.actions, rollout.valid]
+        fields += [old_log_probability, advantages, targets]
 
         def minibatches(values: Tensor, order: Tensor) -> tuple[Tensor, ...]:
             by_sequence = values.reshape(length, sequences, *values.shape[2:])

@@ -5,7 +5,7 @@
 
 Runs train side by side, on one core each. They are kept under runs/scores, and a finished one is
 not trained again. Then each preset is timed alone on all cores, unless `--untimed` is given.
-Other tasks: blank (black frames), hard, and any Gymnasium id.
+Minutes are the steps at that rate. Other tasks: blank (black frames), hard, and any Gymnasium id.
 """
 
 import json
@@ -65,7 +65,6 @@ def print_rows(algos: str, task: str, seeds: str, timed: bool) -> None:
             f"**{np.mean([each['mean'] for each in scores]):.0f}**",
             ", ".join(f"{each['mean']:.0f} ± {each['high'] - each['mean']:.0f}" for each in scores),
             f"{steps / 1e6:.3g}M",
-            f"{np.mean([run.summary['seconds'] for run in runs]) / 60:.1f}",
         ]
         if timed:
             decisions = speed(runs[0].path)
@@ -77,7 +76,7 @@ if __name__ == "__main__":
     requests = [argument for argument in sys.argv[1:] if argument != "--untimed"]
     timed, zoo = "--untimed" not in sys.argv, ",".join(BUILT_IN)
     print_machine()
-    alone = ["Decisions/s, all cores", "Minutes at that rate"] if timed else []
-    heading("Algorithm", "Task", "Mean", "Each seed", "Steps", "Minutes, one core", *alone)
+    alone = ["Decisions/s", "Minutes"] if timed else []
+    heading("Algorithm", "Task", "Mean", "Each seed", "Steps", *alone)
     for request in requests or [f"{zoo}:vector:0-2", f"{zoo}:pixels:0", "a2c:blank:0"]:
         print_rows(*request.split(":"), timed)

@@ -6,7 +6,7 @@ from numpy import ndarray
 from algos.fused.compiling import helper
 from algos.fused.lanes import LANES, first_lane, gate, load, load_one, spread, store, total
 
-EPSILON = 1e-5
+_EPSILON = np.float32(1e-5)  # nn.LayerNorm's
 
 
 @helper
@@ -30,7 +30,7 @@ def normalise(values: ndarray, scales: ndarray) -> None:
         for at in offsets:
             squares = squares + (load(values, at) - mean) * (load(values, at) - mean)
         variance = first_lane(total(squares) * share_each)
-        scales[row] = np.float32(1) / np.sqrt(variance + np.float32(EPSILON))
+        scales[row] = np.float32(1) / np.sqrt(variance + _EPSILON)
         scale = load_one(scales, row)
         for at in offsets:
             store(values, at, (load(values, at) - mean) * scale)

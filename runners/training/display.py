@@ -41,6 +41,8 @@ class Display:
         parts += [f"{hardware['ranks']} ranks"] if hardware["ranks"] > 1 else []
         verb = f"Resuming, at step {steps:,}," if steps else "Training"
         self._console.print(f"{verb} {Path(config.algo).name} on {task}: {', '.join(parts)}")
+        if "gpu" in hardware and config.env != SPACEWAR:
+            self._console.print("The env steps on the CPU, and the networks use the GPU.")
         self._console.print(f"Writing to {self._path}")
         self._task = self._progress.add_task("", total=config.steps, completed=steps)
         with self._progress:
