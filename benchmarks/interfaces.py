@@ -7,13 +7,14 @@ The parts are game, gymnasium, drawing, training, evaluation, checkpoints, scali
 
 import argparse
 import itertools
-import json
+import multiprocessing
 import os
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ from timing import heading, print_machine, rate, row, spread
 # isort: split
 import gymnasium as gym
 import numpy as np
+import psutil
 import torch
 
 from algos.registry import BUILT_IN
@@ -172,32 +174,28 @@ def checkpoint_costs(trainer: Trainer) -> list[str]:
 
 def scaling(device: str) -> None:
     """The usual envs, batch and replay, and ten times those. Each is a process of its own."""
-    heading("Run", "Scale", "Decisions/s", "Peak GB on the host")
+    heading("Run", "Scale", "Decisions/s", "GB on the host")
     for algo, obs, scale in itertools.product(("a2c", "ddqn"), ("vector", "pixels"), (1, 10)):
         usual: Any = resolve({"algo": algo, "obs": obs})
-        sizes = {"envs": usual.envs} | usual.learner.model_dump(
-            include={"batch_size", "replay_size"}
-        )
-        settings = [f"{key}={value * scale}" for key, value in sizes.items()]
-        steps = max(100_000 if obs == "vector" else 20_000, 24 * usual.envs * scale)
-        flags = ["--algo", algo, "--obs", obs, "--steps", str(steps), "--device", device]
-        with tempfile.TemporaryDirectory() as folder:
-            once = [f"log_every={steps}", f"checkpoint_every={2 * steps}"]
-            peak = command(folder, *flags, "--out", "run", "--set", *settings, *once)
-            summary = json.loads(Path(folder, "run/summary.json").read_text())
-        row(f"`{algo}` on {obs}", scale, f"{summary['steps'] / summary['seconds']:,.0f}", peak)
+        sizes = usual.learner.model_dump(include={"batch_size", "replay_size"})
+        settings = {key: value * scale for key, value in (sizes | {"envs": usual.envs}).items()}
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            costs = process.submit(speed_and_memory, device, algo=algo, obs=obs, **settings)
+            row(f"`{algo}` on {obs}", scale, *costs.result())
 
 
-def command(folder: str, *flags: str, **environment: str) -> str:
-    """Run `spacewar-train` with no evaluation, and return its peak memory in GB."""
+def speed_and_memory(device: str, **settings: Any) -> tuple[str, str]:
+    with closing(open_trainer(device, **settings)) as trainer:
+        speed = spread(rates(trainer.cycle, trainer.cycle_steps))
+        return speed, f"{psutil.Process().memory_info().rss / 1e9:.2f}"
+
+
+def command(folder: str, *flags: str, **environment: str) -> None:
+    """Run `spacewar-train` with no evaluation."""
     program = Path(sys.executable).with_name("spacewar-train")
     arguments = [program, *flags, "--set", "eval_games=0", "final_games=0"]
-    silent: Any = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
-    process = subprocess.Popen(arguments, cwd=folder, env=os.environ | environment, **silent)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise subprocess.CalledProcessError(status, arguments)
-    return f"{usage.ru_maxrss / 1e6:.2f}"
+    variables = os.environ | environment
+    subprocess.run(arguments, cwd=folder, env=variables, check=True, capture_output=True)
 
 
 def start(device: str) -> None:
