@@ -37,6 +37,7 @@ class EnvSpec:
     actions: int
     frame_stack: int = 1  # images are this many frames along the channels, oldest first
     longest_episode: int = 10_000  # in decisions
+    opponents: int = 0  # other players in each game
 
     @property
     def stored_bytes(self) -> int:

@@ -18,10 +18,12 @@ from timing import heading, print_machine, rate, row
 
 # isort: split
 import numpy as np
+import torch
 
 from algos.registry import BUILT_IN
 from runners import evaluate, sweep
-from runners.run_folder import RunFolder
+from runners.config.resolve import resolve
+from runners.evaluation import interval
 from runners.training.trainer import Trainer
 
 TASKS: dict[str, dict[str, Any]] = {
@@ -41,13 +43,20 @@ def score(folder: Path, games: int) -> dict[str, float]:
     return result.get("lifetime", result["return"])
 
 
-def speed(path: Path) -> float:
-    """Decisions a second on all cores, going on from the run's end with its replay full."""
-    folder = RunFolder(path)
-    with closing(Trainer(folder.read_config({"threads": 0}))) as trainer:
-        trainer.load_state_dict(folder.read_checkpoint())
+def speed(algo: str, settings: dict[str, Any]) -> float:
+    """Decisions a second on all cores, a few seconds into a run."""
+    flags = {key: value for key, value in settings.items() if key != "config"}
+    with closing(Trainer(resolve(flags | {"algo": algo}, settings.get("config")))) as trainer:
         trainer.cycle()
-        return np.median([rate(trainer.cycle, trainer.cycle_steps, SECONDS) for _ in range(ROUNDS)])
+        rates = [rate(trainer.cycle, trainer.cycle_steps, SECONDS) for _ in range(1 + ROUNDS)]
+    return np.median(rates[1:])
+
+
+def with_interval(scores: list[dict[str, float]]) -> str:
+    """Over seeds; or for a single seed, over its games."""
+    means = torch.tensor([each["mean"] for each in scores])
+    found = interval(means) if len(scores) > 1 else scores[0]
+    return f"**{found['mean']:.0f}** ± {found['high'] - found['mean']:.0f}"
 
 
 def print_rows(algos: str, task: str, seeds: str, timed: bool) -> None:
@@ -62,12 +71,12 @@ def print_rows(algos: str, task: str, seeds: str, timed: bool) -> None:
         scores = [score(run.path, 1000 if task in TASKS else 100) for run in runs]
         steps = runs[0].summary["steps"]
         cells = [
-            f"**{np.mean([each['mean'] for each in scores]):.0f}**",
-            ", ".join(f"{each['mean']:.0f} ± {each['high'] - each['mean']:.0f}" for each in scores),
+            with_interval(scores),
+            ", ".join(f"{each['mean']:.0f}" for each in scores),
             f"{steps / 1e6:.3g}M",
         ]
         if timed:
-            decisions = speed(runs[0].path)
+            decisions = speed(algo, settings)
             cells += [f"{decisions:,.0f}", f"{steps / decisions / 60:.1f}"]
         row(f"`{algo}`", task, *cells)
 

@@ -9,7 +9,7 @@ import hashlib
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any, Protocol, TypeAlias, TypeVar, cast
 
 import numba
@@ -110,6 +110,19 @@ def specialise(launcher: Callable[..., None], kernel: Any, jit: Callable[..., An
         with contextlib.suppress(RuntimeError, AttributeError):  # read-only; the CUDA simulator
             compiled.enable_caching()
     return compiled
+
+
+def cached_on_disk(*callees: ModuleType) -> Callable[[Function], Function]:
+    """Cache a jitted function, under a name that changes with any file beside these modules."""
+
+    def decorate(compiled: Any) -> Any:
+        folders = [Path(str(module.__file__)).parent for module in callees]
+        compiled.py_func.__qualname__ += "_" + "".join(map(_source_digest, folders))
+        with contextlib.suppress(RuntimeError):  # nowhere is writable
+            compiled.enable_caching()
+        return compiled
+
+    return decorate
 
 
 @cache

@@ -9,18 +9,36 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from runners.checking.checks import check
-    from runners.evaluation import evaluate
-    from runners.sweeps.api import sweep
-    from runners.training.api import train
+    from runners.checking.checks import check as check
+    from runners.comparing.api import compare as compare
+    from runners.diagnosis import doctor as doctor
+    from runners.doom.study import reproduce_doom as reproduce_doom
+    from runners.evaluation import evaluate as evaluate
+    from runners.exporting import export as export
+    from runners.pilot import load as load
+    from runners.ratings import league as league
+    from runners.shootout.study import reproduce_shootout as reproduce_shootout
+    from runners.sweeps.api import sweep as sweep
+    from runners.training.api import train as train
+    from runners.watching.api import play as play
+    from runners.watching.api import watch as watch
 
-__all__ = ["check", "evaluate", "sweep", "train"]
 _HOMES = {
     "check": "runners.checking.checks",
+    "compare": "runners.comparing.api",
+    "doctor": "runners.diagnosis",
     "evaluate": "runners.evaluation",
+    "export": "runners.exporting",
+    "league": "runners.ratings",
+    "load": "runners.pilot",
+    "play": "runners.watching.api",
+    "reproduce_doom": "runners.doom.study",
+    "reproduce_shootout": "runners.shootout.study",
     "sweep": "runners.sweeps.api",
     "train": "runners.training.api",
+    "watch": "runners.watching.api",
 }
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

@@ -7,6 +7,7 @@ from runners import plugins
 from runners.config.resolve import resolve
 
 _TASKS = {"vector": {"obs": "vector"}, "pixels": {"obs": "pixels"}, "gym": {"env": "any"}}
+_TASKS |= {"doom": {"env": "doom"}}
 
 
 def algorithms() -> list[dict[str, str]]:
@@ -15,7 +16,7 @@ def algorithms() -> list[dict[str, str]]:
 
 
 def settings(algo: str) -> list[dict[str, str]]:
-    """Each setting, with the value that it takes on vectors, on pixels and on a Gymnasium env."""
+    """Each setting, with the value that it takes on vectors, pixels, a Gymnasium env and Doom."""
     configs = {name: resolve({"algo": algo, **task}) for name, task in _TASKS.items()}
     config = configs["vector"]
     learner = type(config.learner)

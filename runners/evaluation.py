@@ -1,10 +1,8 @@
 """The one evaluation loop, and `spacewar eval`."""
 
-import logging
 import math
-from collections.abc import Mapping
-from contextlib import closing
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from contextlib import closing, nullcontext
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -16,18 +14,14 @@ from torch import Tensor
 
 from algos import Env, Policy
 from runners import hardware
-from runners.agent import build_algorithm
-from runners.config.resolve import resolve
+from runners.config import player_names
 from runners.config.schema import SPACEWAR, Config
 from runners.config.values import at_least
 from runners.envs import open_env
 from runners.envs.spacewar import SpacewarEnv
-from runners.errors import UsageError, choose
-from runners.run_folder import RunFolder
+from runners.players import evaluating, policy_for, task_of
 from runners.seeds import Stream
-from spacewar.kernels.state import HEURISTICS
 
-_ON_THIS_MACHINE = {"device": "auto", "threads": 0}  # not where the run was trained
 _NOISE_BLOCK = 256  # decisions' worth drawn at a time
 _CHECK_EVERY = 8  # decisions between looks at whether a batch is done
 
@@ -43,22 +37,14 @@ def evaluate(
     config: str | Path | None = None,
     **more_settings: Any,
 ) -> dict[str, Any]:
-    """Score a run folder or a heuristic on fresh games, as `spacewar eval --json` does.
+    """Score a player on fresh games, as `spacewar eval --json` does.
 
     Settings and `config` change the task, as in `opponents=["seek"] * 4`.
     """
-    settings = _ON_THIS_MACHINE | {**(settings or {}), **more_settings}
+    settings = {**(settings or {}), **more_settings}
     games, seed = at_least("games", games, 1), at_least("seed", seed, 0)
-    folder = RunFolder(player)
-    autopilot = None
-    if folder.is_run:
-        announce_plugins(folder)
-        task = folder.read_config(settings, config)
-    else:
-        autopilot = choose("player", str(player), HEURISTICS, "a run folder")
-        task = resolve({"obs": "vector"} | settings, config)
-        if task.env != SPACEWAR:
-            raise UsageError(f"{autopilot} plays Spacewar, not {task.env}")
+    task, weights = task_of(player, settings, config)
+    autopilot = weights if isinstance(weights, str) else None
     device = hardware.choose_device(task.device)
     hardware.use_threads(task.threads)
     envs = batch_size(task, games, device) if envs is None else at_least("envs", envs, 1)
@@ -70,13 +56,8 @@ def evaluate(
     else:
         env = open_env(task, envs, device, evaluation=True)
     with closing(env):
-        policy = None if autopilot else _load_policy(folder, task, env, device)
+        policy = None if isinstance(weights, str) else policy_for(env, task, weights, device)
         return report(task, play(env, policy, games, Stream.EVALUATION.of(seed)))
-
-
-def announce_plugins(folder: RunFolder) -> None:
-    for file in folder.plugin_files():
-        logging.getLogger(__name__).warning("Executing the run's plug-in %s", file)
 
 
 def batch_size(config: Config, games: int, device: torch.device) -> int:
@@ -86,39 +67,40 @@ def batch_size(config: Config, games: int, device: torch.device) -> int:
     return math.ceil(games / math.ceil(games / most))
 
 
-def _load_policy(folder: RunFolder, config: Config, env: Env, device: torch.device) -> Policy:
-    checkpoint = folder.read_checkpoint(lazily=True)
-    trained = checkpoint["spec"]
-    if (trained["shapes"], trained["actions"]) != (env.spec.shapes, env.spec.actions):
-        raise UsageError(
-            f"{folder.path} learned from {trained['shapes']} with {trained['actions']} actions, "
-            f"but this task gives {env.spec.shapes} with {env.spec.actions}"
-        )
-    with torch.random.fork_rng(devices=[]):
-        policy = build_algorithm(config, replace(env.spec, envs=1), device).policy
-    policy.load_state_dict(checkpoint["policy"])
-    return policy
+class Interrupted(Exception):
+    pass
 
 
 @torch.no_grad()
-def play(env: Env, policy: Policy | None, games: int, seed: tuple[int, ...]) -> dict[str, Tensor]:
+def play(
+    env: Env,
+    policy: Policy | None,
+    games: int,
+    seed: tuple[int, ...],
+    interrupted: Callable[[], bool] = lambda: False,
+) -> dict[str, Tensor]:
     """Each game's scores.
 
     Every game is played to its end, with a random stream of its own for the policy's samples.
     So no kind of game is favoured, and the size of the batch does not matter.
     """
-    if policy is not None:
-        policy.eval()
-    batches = []
-    for first_game in range(0, games, env.spec.envs):
-        batches.append(_play_batch(env, policy, seed, first_game))
-    if policy is not None:
-        policy.train()
+    if policy is not None and isinstance(env, SpacewarEnv):
+        for place in env.selves:
+            env.match.hand_over(place, policy)
+    with nullcontext() if policy is None else evaluating(policy):
+        starts = range(0, games, env.spec.envs)
+        batches = [_play_batch(env, policy, seed, first, interrupted) for first in starts]
     totals = torch.cat(batches)[:games].cpu()
     return {"return": totals[:, 0]} | env.scores(totals[:, 1:])
 
 
-def _play_batch(env: Env, policy: Policy | None, seed: tuple[int, ...], first_game: int) -> Tensor:
+def _play_batch(
+    env: Env,
+    policy: Policy | None,
+    seed: tuple[int, ...],
+    first_game: int,
+    interrupted: Callable[[], bool],
+) -> Tensor:
     envs = env.spec.envs
     env.reset(seed, first_game)
     step = env.current()
@@ -138,6 +120,8 @@ def _play_batch(env: Env, policy: Policy | None, seed: tuple[int, ...], first_ga
         playing &= ~step.first
         totals += torch.cat([step.reward[:, None], step.tallies], dim=1) * playing[:, None]
         if decision % _CHECK_EVERY == 0:
+            if interrupted():
+                raise Interrupted
             if not playing.any():
                 break
             if not (playing & step.valid).any():  # only opponents are left
@@ -148,11 +132,13 @@ def _play_batch(env: Env, policy: Policy | None, seed: tuple[int, ...], first_ga
 def report(config: Config, scores: dict[str, Tensor]) -> dict[str, Any]:
     result: dict[str, Any] = {"games": len(scores["return"])}
     result["return"] = interval(scores["return"])
+    if "kills" in scores:
+        result["kills"] = interval(scores["kills"])
     if config.env == SPACEWAR:
         result["lifetime"] = interval(scores["lifetime"])
         result["survived"] = share_interval(scores["survived"])
         result["opponents"] = [
-            {"name": name, "lifetime": interval(scores[f"opponent_{place}"])}
+            {"name": player_names.label(name), "lifetime": interval(scores[f"opponent_{place}"])}
             for place, name in enumerate(config.opponents)
         ]
     return result
@@ -160,11 +146,17 @@ def report(config: Config, scores: dict[str, Tensor]) -> dict[str, Any]:
 
 def interval(values: Tensor) -> dict[str, float | None]:
     """The mean with Student's 95% interval, which one game cannot give."""
-    mean, games = float(values.mean()), len(values)
-    if games < 2:
+    mean = float(values.mean())
+    if len(values) < 2:
         return {"mean": mean, "low": None, "high": None}
-    margin = float(stdtrit(games - 1, 0.975)) * float(values.std()) / math.sqrt(games)
-    return {"mean": mean, "low": mean - margin, "high": mean + margin}
+    half = float(margin(values.numpy()))
+    return {"mean": mean, "low": mean - half, "high": mean + half}
+
+
+def margin(samples: np.ndarray) -> np.ndarray:
+    """Half of that interval, over the first axis."""
+    count = len(samples)
+    return stdtrit(count - 1, 0.975) * samples.std(axis=0, ddof=1) / math.sqrt(count)
 
 
 def share_interval(outcomes: Tensor) -> dict[str, float]:

@@ -42,6 +42,10 @@ def reward(name: str) -> Any:
     return _function(name, "reward") if is_file(name) else REWARDS[name]
 
 
+def digest(source: bytes) -> str:
+    return hashlib.sha256(source).hexdigest()[:16]
+
+
 def _function(path: str, name: str) -> Callable[..., Any]:
     function: Callable[..., Any] | None = getattr(_load(path), name, None)
     if not callable(function):
@@ -54,7 +58,7 @@ def _load(path: str) -> ModuleType:
     if not Path(path).is_file():
         raise UsageError(f"there is no file {path}")
     source = Path(path).read_bytes()
-    name = f"spacewar_plugin_{hashlib.sha256(source).hexdigest()[:16]}"
+    name = f"spacewar_plugin_{digest(source)}"
     if name not in sys.modules:
         spec: Any = spec_from_file_location(name, path)
         module = sys.modules[name] = module_from_spec(spec)

@@ -1,6 +1,7 @@
 """A run's files. Each is replaced whole, so a crash leaves the previous version."""
 
 import json
+import logging
 import os
 import pickle
 import shutil
@@ -15,12 +16,13 @@ import torch
 from filelock import FileLock, Timeout
 
 from runners import plugins
-from runners.config import files
+from runners.config import files, player_names
 from runners.config.resolve import resolve
 from runners.config.schema import SPACEWAR, Config
 from runners.errors import RunError, UsageError
+from runners.formats import FORMAT, upgraded
 
-FORMAT = 1
+POLICY_KEYS = ("steps", "spec", "policy")  # the part of a checkpoint that playing needs
 _LOCK = ".lock"
 
 
@@ -29,6 +31,7 @@ class RunFolder:
         self.path = Path(path).expanduser()
         self.config_file = self.path / "config.toml"
         self.checkpoint_file = self.path / "checkpoint.pt"
+        self.best_file = self.path / player_names.BEST
         self.metrics_file = self.path / "metrics.csv"
         self.summary_file = self.path / "summary.json"
 
@@ -54,7 +57,12 @@ class RunFolder:
     def refuse_if_used(self) -> None:
         if self.is_run:
             raise UsageError(f"{self.path} already holds a run; go on with it by --resume")
-        leftovers = {_LOCK, "plugins", "config.toml.partial"}  # of a start that was killed
+        leftovers = {
+            _LOCK,
+            "plugins",
+            "opponents",
+            "config.toml.partial",
+        }  # of a start that was killed
         if self.path.exists() and (
             not self.path.is_dir() or {file.name for file in self.path.iterdir()} - leftovers
         ):
@@ -72,8 +80,9 @@ class RunFolder:
             yield
 
     def write_config(self, config: Config) -> None:
-        """Plug-ins are copied in, so that later edits to them do not change this run."""
-        copies = {}
+        """Plug-ins and opponents are copied in, so that what becomes of them changes nothing."""
+        kept = tuple(self._keep(*each) for each in enumerate(config.opponents))
+        copies: dict[str, Any] = {"opponents": kept}
         for kind in plugins.KINDS:
             if plugins.is_file(source := getattr(config, kind)):
                 copies[kind] = f"plugins/{kind}/{Path(source).name}"
@@ -84,35 +93,60 @@ class RunFolder:
         with replacing(self.config_file) as file:
             file.write(files.as_toml(config.model_copy(update=copies)).encode())
 
+    def _keep(self, place: int, opponent: str) -> str:
+        if opponent in player_names.BUILT_IN:
+            return opponent
+        copy = f"opponents/{place}/{player_names.label(opponent)}"
+        if Path(opponent).resolve() != (self.path / copy).resolve():
+            folder, weights = RunFolder.of_player(opponent)
+            folder.copy_policy(weights, RunFolder(self.path / copy))
+        return copy
+
+    @classmethod
+    def of_player(cls, name: str) -> tuple["RunFolder", Path]:
+        """The folder and the file of weights of a run, its best.pt or a shipped policy."""
+        folder, is_best = player_names.locate(name)
+        run = cls(folder)
+        return run, run.best_file if is_best else run.checkpoint_file
+
+    def copy_policy(self, weights: Path, target: "RunFolder") -> None:
+        """Make a folder that can play, but cannot be resumed."""
+        config, state = self.read_config(), self.read_checkpoint(weights, lazily=True)
+        named = [each if each in player_names.BUILT_IN else "self" for each in config.opponents]
+        target.path.mkdir(parents=True, exist_ok=True)
+        target.write_checkpoint({key: state[key] for key in POLICY_KEYS})
+        target.write_config(config.model_copy(update={"opponents": tuple(named)}))
+
     def read_config(
         self, settings: Mapping[str, Any] | None = None, config: files.ConfigSource = None
     ) -> Config:
         """The run's settings, with these changes."""
         return resolve(settings or {}, config, base=self.config_file)
 
-    def plugin_files(self) -> list[str]:
-        """The Python files that opening this run executes."""
+    def announce_plugins(self) -> None:
+        """Name the Python files that opening this run executes."""
         settings = files.read(self.config_file).settings
         names = [str(settings.get(kind, "")) for kind in plugins.KINDS]
-        return [name for name in names if plugins.is_file(name)]
+        for file in filter(plugins.is_file, names):
+            logging.getLogger(__name__).warning("Executing the run's plug-in %s", file)
 
-    def write_checkpoint(self, state: dict[str, Any]) -> None:
-        with replacing(self.checkpoint_file, durable=True) as file:
+    def write_checkpoint(self, state: dict[str, Any], path: Path | None = None) -> None:
+        with replacing(path or self.checkpoint_file, durable=True) as file:
             torch.save({"format": FORMAT} | state, file)
 
-    def read_checkpoint(self, *, lazily: bool = False) -> dict[str, Any]:
+    def read_checkpoint(self, path: Path | None = None, *, lazily: bool = False) -> dict[str, Any]:
         """Runs no pickled code. Read `lazily`, a tensor costs nothing until it is used."""
-        path = self.checkpoint_file
+        path = path or self.checkpoint_file
         if not path.is_file():
-            raise UsageError(f"{self.path} has no checkpoint yet")
+            raise UsageError(f"{self.path} has no {path.name} yet")
         try:
             state = torch.load(path, map_location="cpu", weights_only=True, mmap=lazily)
         except (RuntimeError, OSError, EOFError, pickle.UnpicklingError) as error:
             raise UsageError(f"{path} is damaged, or is not a checkpoint") from error
         found = state.get("format") if isinstance(state, dict) else None
-        if found != FORMAT:
-            raise UsageError(f"{path} has format {found}; this spacewar-rl reads format {FORMAT}")
-        return dict(state)
+        if found not in range(1, FORMAT + 1):
+            raise UsageError(f"{path} has format {found}; this spacewar-rl reads 1 to {FORMAT}")
+        return upgraded(state)
 
     def write_summary(self, summary: dict[str, Any]) -> None:
         with replacing(self.summary_file) as file:

@@ -11,6 +11,8 @@ class Stream(IntEnum):
     FINAL_EVALUATION = 3
     EVALUATION = 4  # `spacewar eval`: games that no run has seen, whatever its seed
     LEARNER = 5
+    WATCHING = 6
+    LEAGUE = 7
 
     def of(self, seed: int, rank: int = 0) -> tuple[int, ...]:
         # Fixed-width words: NumPy would read (2**32 + 1,) and (1, 1) as the same seed.

@@ -1,6 +1,7 @@
 """Results as people read them."""
 
 import shlex
+from collections.abc import Container
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,12 @@ from rich.table import Table
 def plain_console(**options: Any) -> Console:
     """Prints text as it is: a path may hold brackets or colons."""
     return Console(markup=False, emoji=False, highlight=False, soft_wrap=True, **options)
+
+
+def headline(scores: Container[str], prefix: str = "") -> str:
+    """The name of the score by which a task is judged."""
+    names = [prefix + name for name in ("lifetime", "kills")]
+    return next((name for name in names if name in scores), f"{prefix}return")
 
 
 def print_table(rows: list[dict[str, str]]) -> None:
@@ -35,6 +42,8 @@ def print_evaluation(player: str, result: dict[str, Any]) -> None:
             table.add_row(opponent["name"], *_figure(opponent["lifetime"], ".1f"))
         console.print(table)
         console.print("Games survived:", *_figure(result["survived"], ".1%"))
+    if "kills" in result:
+        console.print("Kills:", *_figure(result["kills"], ".2f"))
     console.print("Return:", *_figure(result["return"], ".4g"))
 
 
@@ -54,7 +63,7 @@ def print_outcome(path: Path, algo: str, summary: dict[str, Any]) -> None:
     if "evaluation" in summary:
         print_evaluation(Path(algo).name, summary["evaluation"])
     console.print(f"Next:\n  spacewar eval {folder}\n  tensorboard --logdir {folder}")
-    console.print("  spacewar algos")
+    console.print(f"  spacewar watch {folder}\n  spacewar algos")
 
 
 def print_sweep(runs: list[Any]) -> None:
@@ -63,10 +72,21 @@ def print_sweep(runs: list[Any]) -> None:
     table.columns[0].overflow = "fold"
     for run in runs:
         evaluation = run.summary.get("evaluation", {})
-        score = evaluation.get("lifetime", evaluation.get("return"))
+        score = evaluation and evaluation[headline(evaluation)]
         cells = _figure(score, ".4g") if score else ("failed" if run.error else "done", "")
         table.add_row(run.path.name, *cells)
     console.print(table, soft_wrap=False)
     for run in runs:
         if run.error:
             console.print(f"{run.path.name} failed: {run.error}")
+
+
+def print_league(rows: list[dict[str, Any]]) -> None:
+    table = Table("Player", "Rating", "95% interval", "Lifetime (s)", "Games", box=None)
+    table.columns[0].overflow = "fold"
+    for row in rows:
+        rating = _figure(row["rating"], ".0f")
+        table.add_row(row["name"], *rating, f"{row['lifetime']:.0f}", f"{row['games']:,}")
+    console = plain_console()
+    console.print(table, soft_wrap=False)
+    console.print("A lead of 100 means outliving the other in 64% of games.")

@@ -13,6 +13,7 @@ from render.kernel import Array, Cpu, Device
 from spacewar.kernels import state
 from spacewar.kernels.state import World
 from spacewar.kernels.step import step_game
+from spacewar.kernels.streams import side_draws
 from spacewar.kernels.vector import vector_size
 from spacewar.rewards import Weights, reward_kernel
 from spacewar.rules import Rules
@@ -39,7 +40,8 @@ class Spacewar:
 
     `reset` and `step` return the time steps of the seats that decide next, by their place in the
     line-up. The step that ends a game returns its last observation; the next starts a new one.
-    With `play_out`, a game goes on until every ship is dead or time is up.
+    With `play_out`, a game goes on until every ship is dead or time is up. With `every_tick`, a
+    step is one tick, and may return no seat.
     """
 
     def __init__(
@@ -49,6 +51,7 @@ class Spacewar:
         rules: Rules = Rules(),  # noqa: B008 (frozen)
         *,
         play_out: bool = False,
+        every_tick: bool = False,
         renderer: RendererName = "auto",
         device: Device | None = None,
     ) -> None:
@@ -59,7 +62,8 @@ class Spacewar:
         self.device = device or Cpu()
         self.seats = {place: seat for place, seat in enumerate(lineup) if isinstance(seat, Seat)}
         repeats = [seat.repeat for seat in self.seats.values()] or [1]
-        self._stride, self._period = math.gcd(*repeats), math.lcm(*repeats)
+        self._stride, self._period = 1 if every_tick else math.gcd(*repeats), math.lcm(*repeats)
+        self._stops_always = every_tick or not self.seats
         self._phase = 0
         self._due: dict[int, SeatStep] | None = None
         self.drawing_seconds = 0.0
@@ -124,7 +128,7 @@ class Spacewar:
             self._step_games()
             self._phase = (self._phase + self._stride) % self._period
             self._due = self._due_at(self._phase) if self._phase else self.latest
-            if self._due or not self.seats:
+            if self._due or self._stops_always:
                 break
         for place in self._due:
             if place in self._find_rewards:
@@ -134,6 +138,15 @@ class Spacewar:
                 self.screens[place].refresh()
                 self.drawing_seconds += time.perf_counter() - began
         return dict(self._due)
+
+    @property
+    def due(self) -> dict[int, SeatStep]:
+        """What the last `reset` or `step` returned."""
+        return dict(self._due or {})
+
+    def noise(self, place: int) -> np.ndarray:
+        """For each game, a draw from [0, 1) that depends only on it, its tick and the seat."""
+        return side_draws(self.device.get(self.world.games), place)
 
     def _due_at(self, phase: int) -> dict[int, SeatStep]:
         return {p: s for p, s in self.latest.items() if phase % self.seats[p].repeat == 0}

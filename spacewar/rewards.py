@@ -34,13 +34,18 @@ class Weights(Settings):
     """Ticks with this key held; likewise `turn` and `fire`."""
     turn: Weight = 0.0
     fire: Weight = 0.0
+    outlived: Weight = 0.0
+    """Other ships that died while this one lived."""
 
 
+_SURVIVAL = {"alive": 0.008, "damage": -0.25, "death": -1, "thrust": -0.012, "turn": -0.002}
 _KEY_COSTS = dict.fromkeys(("thrust", "turn", "fire"), -0.03333)
 REWARDS = {
-    "survival": Weights(alive=0.008, damage=-0.25, death=-1, thrust=-0.012, turn=-0.002),
+    "survival": Weights(**_SURVIVAL),
+    "combat": Weights(**_SURVIVAL, hits=0.15, outlived=0.5),
     "sarsa-2006": Weights(alive=1, damage=-5, death=-20, **_KEY_COSTS),
     "olgarb-2006": Weights(alive=1, damage=-1000, death=-10_000, speed_squared=-1, **_KEY_COSTS),
+    "damage": Weights(damage=-5),
 }
 
 

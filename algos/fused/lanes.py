@@ -1,6 +1,6 @@
 """Sixteen float32 values as one Numba type, since Numba does not vectorise loops this short.
 
-`+`, `-` and `*` work on it. An *offset* counts values from the start of a contiguous array.
+`+`, `-`, `*` and `/` work on it. An *offset* counts values from the start of a contiguous array.
 """
 
 import operator
@@ -96,6 +96,18 @@ def gate(_: Any, lanes: Any, gates: Any) -> Any:
 
 
 @intrinsic
+def clamp(_: Any, lanes: Any, low: Any, high: Any) -> Any:
+    """NaN passes."""
+
+    def build(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        value, low, high = values
+        value = builder.select(builder.fcmp_ordered("<", value, low), low, value)
+        return builder.select(builder.fcmp_ordered(">", value, high), high, value)
+
+    return _LANES(_LANES, _LANES, _LANES), build
+
+
+@intrinsic
 def total(_: Any, lanes: Any) -> Any:
     """The sum of the lanes, in every lane."""
 
@@ -134,3 +146,5 @@ def _define(symbol: Callable[..., Any], instruction: str) -> None:
 _define(operator.add, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")
+_define(operator.iadd, "fadd")

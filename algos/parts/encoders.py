@@ -41,6 +41,10 @@ def mlp(inputs: int, width: int = 128) -> nn.Module:
     return layers if width % LANES or max(inputs, width) > _WIDEST_FUSED else layers.fuse((inputs,))
 
 
+def one_layer(width: int, activation: type[nn.Module], inputs: int) -> nn.Module:
+    return nn.Sequential(nn.Linear(inputs, width), activation())
+
+
 class _ToFloat(nn.Module):
     def forward(self, frames: Tensor) -> Tensor:
         return frames.to(float_type(frames), memory_format=torch.channels_last).div_(255)
@@ -95,13 +99,18 @@ def flat_mlp(shape: tuple[int, ...]) -> nn.Module:
 class Encoder(nn.Module):
     """A network for each image and one MLP for all the vectors, side by side."""
 
-    def __init__(self, for_image: Callable[[tuple[int, ...]], nn.Module], shapes: Shapes) -> None:
+    def __init__(
+        self,
+        for_image: Callable[[tuple[int, ...]], nn.Module],
+        shapes: Shapes,
+        for_vectors: Callable[[int], nn.Module] = mlp,
+    ) -> None:
         super().__init__()
         self.image_keys = [key for key, shape in shapes.items() if len(shape) == 3]
         self.vector_keys = [key for key in shapes if key not in self.image_keys]
         self.images = nn.ModuleList(for_image(shapes[key]) for key in self.image_keys)
         values = sum(shapes[key][0] for key in self.vector_keys)
-        self.vectors = mlp(values) if values else None
+        self.vectors = for_vectors(values) if values else None
 
     def forward(self, observation: Observation) -> Tensor:
         pairs = zip(self.image_keys, self.images, strict=True)
@@ -124,4 +133,6 @@ ENCODERS: dict[str, Callable[[Shapes], nn.Module]] = {
     "mlp": partial(Encoder, flat_mlp),
     "cnn": partial(Encoder, small_cnn),
     "nature": partial(Encoder, nature_cnn),
+    "sigmoid": partial(Encoder, _suited_to, for_vectors=partial(one_layer, 80, nn.Sigmoid)),
+    "tanh": partial(Encoder, _suited_to, for_vectors=partial(one_layer, 32, nn.Tanh)),
 }

@@ -28,6 +28,10 @@ def cut_up(frames: Tensor) -> Tensor:
     """[envs, rows, columns, a patch's bytes]. Four bytes move as one word, which is quicker."""
     if frames.shape[2] % 4 or frames.shape[3] % 4:
         frames = frames[:, :, : frames.shape[2] // 4 * 4, : frames.shape[3] // 4 * 4]
+    if torch.compiler.is_exporting():  # ONNX cannot read bytes as words
+        return (
+            frames.unflatten(3, (-1, 4)).unflatten(2, (-1, 4)).permute(0, 2, 4, 1, 3, 5).flatten(3)
+        )
     words = frames.contiguous().view(torch.int32).unflatten(2, (-1, 4))
     return words.permute(0, 2, 4, 1, 3).contiguous().view(torch.uint8).flatten(3)
 

@@ -5,7 +5,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from algos.algorithm import Metrics, Settings, Setup
+from algos.algorithm import Metrics, NonNegative, Settings, Setup
 from algos.fused.traces import extend_and_sum
 from algos.parts.env_gradients import Gradient
 from algos.parts.losses import shares
@@ -17,6 +17,8 @@ class TraceSettings(Settings):
     step_rule: Literal["adam", "plain"] = "adam"
     """`plain` adds learning_rate * error * trace, averaged over envs, as the 2006 report does.
     `adam` clips that direction and gives it to Adam, which keeps deep networks stable."""
+    weight_decay: NonNegative = 0.0
+    """Takes this times each weight away from that direction."""
 
 
 class Traces(nn.Module):
@@ -31,6 +33,7 @@ class Traces(nn.Module):
                 trace = trace.mT.contiguous().mT  # laid out as its weight is
             self.register_buffer(f"trace_{index}", trace)
         self.traces = list(self.buffers())
+        self._decay = settings.weight_decay
         plain = settings.step_rule == "plain"
         self.optimiser = Optimiser(self._weights, settings, setup.progress, plain=plain)
 
@@ -53,6 +56,8 @@ class Traces(nn.Module):
             direction = direction.T if transposed else direction
             if direction.stride() != weight.stride():  # fused Adam pairs by place in memory
                 direction = torch.empty_like(weight).copy_(direction)
+            if self._decay:
+                direction.add_(weight.detach() * valid.any(), alpha=self._decay)
             directions.append(direction)
         return self.optimiser.descend(directions)
 

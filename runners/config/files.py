@@ -1,7 +1,9 @@
 """Config files, and the presets that ship in `configs`."""
 
 import tomllib
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from importlib import resources
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -9,11 +11,12 @@ from typing import Any, TypeAlias
 import tomli_w
 
 from runners import plugins
-from runners.config.schema import SPACEWAR, SPACEWAR_ONLY, Config
+from runners.config import player_names
+from runners.config.schema import DOOM, SPACEWAR, SPACEWAR_ONLY, Config
 from runners.config.values import Flat, flatten
 from runners.errors import UsageError, canonical, choose
 
-INPUTS = ("vector", "pixels", "gym")
+INPUTS = ("vector", "pixels", "gym", "doom")
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ ConfigSource: TypeAlias = str | Path | ConfigFile | None
 
 
 def read(name: str | Path | ConfigFile) -> ConfigFile:
-    """A preset, or a file. Plug-ins that a file names are found beside it."""
+    """A preset, or a file. Plug-ins and opponents that a file names are found beside it."""
     if isinstance(name, ConfigFile):
         return name
     path = Path(name).expanduser()
@@ -52,7 +55,9 @@ def read(name: str | Path | ConfigFile) -> ConfigFile:
     for written, value in flat.items():
         parts = canonical(written).split(".")
         if parts[-1] in plugins.KINDS:
-            value = _beside(path, value)
+            value = _beside(path, value, plugins.is_file)
+        elif parts[-1] == "opponents":
+            value = _beside(path, value, partial(player_names.is_run_within, path.parent))
         if parts[0] != "for":
             result.settings[written] = value
         elif len(parts) > 3 and parts[2] in INPUTS:
@@ -62,11 +67,11 @@ def read(name: str | Path | ConfigFile) -> ConfigFile:
     return result
 
 
-def _beside(path: Path, value: Any) -> Any:
-    if isinstance(value, list):  # in a sweep's grid
-        return [_beside(path, each) for each in value]
-    is_file = isinstance(value, str) and plugins.is_file(value)
-    return str(path.parent / Path(value).expanduser()) if is_file else value
+def _beside(path: Path, value: Any, is_path: Callable[[str], bool]) -> Any:
+    if isinstance(value, list):
+        return [_beside(path, each, is_path) for each in value]
+    found = isinstance(value, str) and is_path(value)
+    return str(path.parent / Path(value).expanduser()) if found else value
 
 
 def _shipped() -> list[Any]:
@@ -76,6 +81,8 @@ def _shipped() -> list[Any]:
 def as_table(config: Config) -> dict[str, Any]:
     """Every setting that applies to this run."""
     unused = set(SPACEWAR_ONLY if config.env != SPACEWAR else ())
+    if config.env != DOOM:
+        unused.add(DOOM)
     if plugins.is_file(config.reward):
         unused.add("weights")
     return config.model_dump(mode="json", exclude=unused, exclude_none=True)

@@ -10,8 +10,8 @@ from pydantic import ValidationError, create_model
 
 import algos
 from runners import plugins
-from runners.config import files
-from runners.config.schema import SHARES_OF_STEPS, SPACEWAR, SPACEWAR_ONLY, Config
+from runners.config import files, player_names
+from runners.config.schema import DOOM, SHARES_OF_STEPS, SPACEWAR, SPACEWAR_ONLY, Config
 from runners.config.values import Flat, flatten, full_key, interpret, leaf_fields, nest
 from runners.errors import UsageError, as_usage_errors, canonical
 
@@ -24,13 +24,14 @@ def resolve(
     sources.append(files.ConfigFile(flatten(settings)))
     algo, env, obs = (_early(key, sources) for key in ("algo", "env", "obs"))
     algo = plugins.resolve_name("algo", algo)
-    env = SPACEWAR if canonical(env) == SPACEWAR else env
-    inputs = "gym" if env != SPACEWAR else "vector" if canonical(obs) == "vector" else "pixels"
+    env = canonical(env) if canonical(env) in (SPACEWAR, DOOM) else env
+    sees = "vector" if canonical(obs) == "vector" else "pixels"
+    inputs = {SPACEWAR: sees, DOOM: DOOM}.get(env, "gym")
     model = _model_for(plugins.algorithm(algo).Settings)
 
     merged: Flat = {}
     stored, *changes = [
-        [_interpret_layer(layer, model) for layer in source.layers(algo, inputs)]
+        [_interpret_layer(layer, model, env) for layer in source.layers(algo, inputs)]
         for source in sources
     ]
     for values in itertools.chain(*changes):
@@ -45,8 +46,10 @@ def resolve(
     _refuse_unused(merged)
 
     draft = _validate(model, merged)
-    shares = {key: max(draft.steps // parts, 1) for key, parts in SHARES_OF_STEPS.items()}
+    shares: Flat = {key: max(draft.steps // parts, 1) for key, parts in SHARES_OF_STEPS.items()}
     shares["log_every"] = min(shares["log_every"], 256 * draft.envs * draft.learner.cycle)
+    if "checkpoint_every" in merged:
+        shares["checkpoint_share"] = 1.0
     reward = {} if plugins.is_file(draft.reward) else plugins.reward(draft.reward).model_dump()
     result = _validate(model, shares | flatten({"weights": reward}) | merged)
     with as_usage_errors():
@@ -66,8 +69,10 @@ def _model_for(learner: type[algos.Settings]) -> type[Config]:
     return create_model("Config", __base__=Config, learner=(learner, ...))
 
 
-def _interpret_layer(layer: Flat, model: type[Config]) -> Flat:
+def _interpret_layer(layer: Flat, model: type[Config], env: str) -> Flat:
     fields, values = leaf_fields(model), {}
+    if env != DOOM:
+        fields = {key: field for key, field in fields.items() if not key.startswith("doom.")}
     for written, value in layer.items():
         key = full_key(written, fields)
         if key in plugins.KINDS:
@@ -75,6 +80,8 @@ def _interpret_layer(layer: Flat, model: type[Config]) -> Flat:
         elif key == "device":
             value = canonical(str(value))
         values[key] = interpret(key, value, fields[key].annotation)
+        if key == "opponents" and isinstance(values[key], list):
+            values[key] = [player_names.opponent(str(name)) for name in values[key]]
     return values
 
 

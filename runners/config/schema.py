@@ -6,13 +6,14 @@ from pydantic import Field, SerializeAsAny
 
 import algos
 from render.choose import RendererName
+from runners.doom.settings import DoomSettings
 from spacewar.kernels.state import HEURISTICS
 from spacewar.rewards import Weights
 from spacewar.rules import Rules
-from spacewar.seats import ActionName, Heuristic, Seat, View
+from spacewar.seats import ActionName, Seat, View
 from spacewar.settings import Settings
 
-SPACEWAR = "spacewar"
+SPACEWAR, DOOM = "spacewar", "doom"
 Steps = Annotated[int, Field(ge=1, le=10**15)]
 _SEAT = Seat.model_fields
 
@@ -23,7 +24,7 @@ class Config(Settings):
     algo: str = "a2c"
     """A name or a .py file."""
     backbone: str = "auto"
-    """auto, mlp, cnn, nature or a .py file."""
+    """auto, mlp, cnn, nature, sigmoid, tanh or a .py file."""
     normalise: bool = False
     """Standardise vector observations by their running statistics."""
     steps: Steps = 1_000_000
@@ -36,7 +37,12 @@ class Config(Settings):
     episode_limit: int = Field(default=10_000, ge=1, le=10**9)
     """Decisions after which a Gymnasium env that declares no time limit is cut off."""
     obs: Literal["vector", "pixels", "both"] = "pixels"
-    opponents: tuple[Heuristic, ...] = HEURISTICS
+    opponents: tuple[str, ...] = HEURISTICS
+    """Heuristics, shipped policies, run folders or `self`."""
+    pool_versions: int = Field(50, ge=1, le=10**6)
+    """How many times over `schedule_steps` the learner joins the pool that `self` draws from."""
+    pool_size: int = Field(20, ge=1, le=1000)
+    """The newest versions that the pool keeps."""
     actions: tuple[ActionName, ...] = _SEAT["actions"]  # type: ignore[assignment]
     repeat: int = _SEAT["repeat"]  # type: ignore[assignment]
     sort: bool = _SEAT["sort"]  # type: ignore[assignment]
@@ -53,6 +59,8 @@ class Config(Settings):
     """Whether each Gymnasium env gets a process; `auto` is yes if it is slow or has images."""
     graphs: bool = True
     """Replay whole cycles as CUDA graphs where the env and the algorithm allow."""
+    compiled: bool = False
+    """Run the game and one of the 2006 report's online learners as one CPU kernel."""
 
     schedule_steps: Steps = 1
     """Steps after which schedules hold their last values; by default `steps`."""
@@ -60,17 +68,23 @@ class Config(Settings):
     """By default `steps` / 200, or 256 cycles if that is less."""
     checkpoint_every: Steps = 1
     """By default `steps` / 10."""
+    checkpoint_share: float = Field(0.02, gt=0, le=1)
+    """A periodic checkpoint is skipped if saving would pass this share of the training time.
+    Giving `checkpoint_every` makes it 1."""
     eval_every: Steps = 1
     """By default `steps` / 5."""
     eval_games: int = Field(32, ge=0, le=10**7)
     """Games in each periodic evaluation."""
     final_games: int = Field(200, ge=0, le=10**7)
     """Games in the evaluation that ends the run."""
+    clips: bool = True
+    """Add a short clip to TensorBoard every `eval_every` steps, as far as 2% of the time allows."""
 
     learner: SerializeAsAny[algos.Settings] = algos.Settings()
     rules: Rules = Rules()
     view: View = View()
     weights: Weights = Weights()
+    doom: DoomSettings = DoomSettings()
 
 
 # Unless set, each of these is `steps` divided by this. They are stored, so a longer resumed run
@@ -79,5 +93,12 @@ SHARES_OF_STEPS = {"schedule_steps": 1, "log_every": 200, "checkpoint_every": 10
 
 SPACEWAR_ONLY = (
     *("obs", "opponents", "actions", "repeat", "sort", "reward", "renderer"),
-    *("rules", "view", "weights"),
+    *("pool_versions", "pool_size", "rules", "view", "weights"),
+)
+
+# These say where a run goes on and what it records; not what it learns.
+BOOKKEEPING = (
+    *("device", "renderer", "threads", "processes", "graphs", "clips"),
+    *("log_every", "checkpoint_every", "checkpoint_share"),
+    *("eval_every", "eval_games", "final_games"),
 )

@@ -61,12 +61,19 @@ def full_key(key: str, fields: Mapping[str, FieldInfo]) -> str:
     return choose("setting", key, siblings or [known.rpartition(".")[2] for known in fields])
 
 
+def split_list(text: str) -> list[str]:
+    """`a, b` or `["a", "b"]`."""
+    bracketed = re.fullmatch(r"\s*\[([^\[\]]*)\]\s*", text)
+    items = (bracketed[1] if bracketed else text).split(",")
+    return [item.strip(" '\"") for item in items if item.strip()]
+
+
 def interpret(key: str, value: Any, kind: Any) -> Any:
     """Turn typed text into the value that it means. Pydantic judges the result."""
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin in (tuple, list):
         if isinstance(value, str):
-            value = [item.strip(" '\"") for item in value.strip("[] ").split(",") if item.strip()]
+            value = split_list(value)
         if isinstance(value, tuple | list) and arguments:
             return [interpret(key, item, arguments[0]) for item in value]
     if origin is Literal and all(isinstance(argument, str) for argument in arguments):
@@ -86,4 +93,14 @@ def at_least(name: str, value: int | str, least: int) -> int:
     number = interpret(name, value, int)
     if not isinstance(number, int) or not least <= number < 2**63:
         raise UsageError(f"{name} must be a whole number from {least}, not {value!r}")
+    return number
+
+
+def above_zero(name: str, value: float | str) -> float:
+    try:
+        number = float(value)
+    except ValueError:
+        number = 0
+    if not number > 0:
+        raise UsageError(f"{name} must be a number above 0, not {value!r}")
     return number

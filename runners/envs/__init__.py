@@ -3,7 +3,8 @@
 import torch
 
 from algos import Env
-from runners.config.schema import SPACEWAR, Config
+from runners.config.schema import DOOM, SPACEWAR, Config
+from runners.envs.doom import DoomEnv
 from runners.envs.gym import GymEnv
 from runners.envs.spacewar import SpacewarEnv
 
@@ -11,4 +12,4 @@ from runners.envs.spacewar import SpacewarEnv
 def open_env(config: Config, envs: int, device: torch.device, *, evaluation: bool = False) -> Env:
     if config.env == SPACEWAR:
         return SpacewarEnv(config, envs, device, evaluation=evaluation)
-    return GymEnv(config, envs, device)
+    return (DoomEnv if config.env == DOOM else GymEnv)(config, envs, device)

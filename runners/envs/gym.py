@@ -3,34 +3,36 @@
 import statistics
 import time
 from contextlib import closing
+from dataclasses import replace
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 import torch
 from gymnasium import spaces
-from torch import Tensor
 
-from algos import EnvSpec, TimeStep
+from algos import EnvSpec
 from runners.config.schema import Config
+from runners.envs.foreign import Arrays, ForeignEnv, Outcome
 from runners.envs.gym_spaces import names_of, parts_of
-from runners.errors import RunError, UsageError
+from runners.errors import UsageError
 from runners.gym_worker import open_batch
 
 _SLOW_STEP = 5e-4  # seconds; about ten times what it costs to step another process
 
 
-class GymEnv:
-    capturable = False
-    drawing_seconds = 0.0
-
-    def __init__(self, config: Config, envs: int, device: torch.device) -> None:
+class GymEnv(ForeignEnv):
+    def __init__(
+        self, config: Config, envs: int, device: torch.device, *, watched: bool = False
+    ) -> None:
         self._device, self._stepping = device, False
         try:
             probe: Any = gym.make(config.env, disable_env_checker=True)
         except (gym.error.Error, ImportError) as error:
             raise UsageError(
-                f"cannot make env {config.env!r} ({error}); choose spacewar or a Gymnasium id"
+                f"cannot make env {config.env!r} ({error}); choose spacewar, doom or a Gymnasium id"
             ) from error
         with closing(probe):
             actions = probe.action_space
@@ -46,70 +48,36 @@ class GymEnv:
         limit = probe.spec.max_episode_steps or config.episode_limit
         self.spec = EnvSpec(envs, shapes, int(actions.n), longest_episode=limit)
         self.description = {"envs": "one process each" if parallel else "in this process"}
-        self._envs = open_batch(gym.spec(probe.spec.id), envs, limit, parallel)
+        registered = gym.spec(probe.spec.id)
+        if watched:
+            if "rgb_array" not in probe.metadata.get("render_modes", ()):
+                raise UsageError(f"{config.env} cannot draw itself: it has no rgb_array mode")
+            registered = replace(
+                registered, kwargs=registered.kwargs | {"render_mode": "rgb_array"}
+            )
+            self.pictures_a_second = probe.metadata.get("render_fps", 30)
+        self._envs = open_batch(registered, envs, limit, parallel)
 
-    def reset(self, seed: tuple[int, ...], first_game: int = 0) -> None:
-        self._seed, self._restarts = seed, 0
-        self._begin(first_game)
+    def _start(self, seeds: list[int]) -> Arrays:
+        return self._parts_of(self._envs.reset(seed=seeds)[0])
 
-    def _begin(self, first_game: int) -> None:
-        self._abandoned = False
-        games = range(first_game, first_game + self.spec.envs)
-        seeds = [np.random.SeedSequence([*self._seed, game]).generate_state(1)[0] for game in games]
-        observation, _ = self._envs.reset(seed=[int(each) for each in seeds])
-        no = np.zeros(self.spec.envs, bool)
-        self._publish(observation, np.zeros(self.spec.envs), no, no, first=~no)
-
-    def current(self) -> TimeStep:
-        return self._latest
-
-    def step(self, actions: Tensor) -> TimeStep:
-        if self._abandoned:
-            self._begin(self._restarts * self.spec.envs)
-            return self._latest
+    def _advance(self, actions: np.ndarray) -> Outcome:
         self._stepping = True
-        try:
-            *outcome, _ = self._envs.step(actions.cpu().numpy() + self._first_action)
-        except (EOFError, ConnectionError) as error:
-            raise RunError("an env's process died") from error
-        self._stepping = False
-        self._publish(*outcome, first=self._ended)
-        return self._latest
-
-    def _publish(self, observation: Any, *outcome: np.ndarray, first: np.ndarray) -> None:
-        def tensor(array: np.ndarray) -> Tensor:
-            return torch.from_numpy(array).to(self._device)
-
-        seen = {}
-        for path, (_, convert) in self._parts.items():
-            batch = observation
-            for key in path:
-                batch = batch[key]
-            seen[self._names[path]] = tensor(convert(batch))
-        reward, terminated, truncated = outcome
-        self._ended = terminated | truncated
-        self._latest = TimeStep(
-            seen,
-            reward=tensor(reward.astype(np.float32)),
-            terminated=tensor(terminated.copy()),
-            truncated=tensor(truncated & ~terminated),
-            first=tensor(first),
-            valid=tensor(~first),
-            tallies=torch.zeros(self.spec.envs, 0, device=self._device),
+        observation, reward, terminated, truncated, _ = self._envs.step(
+            actions + self._first_action
         )
+        self._stepping = False
+        tallies = np.zeros((len(actions), 0))
+        return Outcome(self._parts_of(observation), reward, terminated, truncated, tallies)
 
-    def scores(self, tallies: Tensor) -> dict[str, Tensor]:
-        return {}
+    def _parts_of(self, observation: Any) -> Arrays:
+        return {
+            self._names[path]: convert(reduce(getitem, path, observation))
+            for path, (_, convert) in self._parts.items()
+        }
 
-    def state_dict(self) -> dict[str, Any]:
-        return {"restarts": self._restarts, "latest": self._latest._asdict()}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        """A foreign env's insides cannot be saved, so the next step begins new episodes."""
-        self._restarts, self._abandoned = state["restarts"] + 1, True
-        observation, *rest = state["latest"].values()
-        seen = {key: value.to(self._device) for key, value in observation.items()}
-        self._latest = TimeStep._make([seen, *(value.to(self._device) for value in rest)])
+    def pictures(self) -> list[np.ndarray]:
+        return [self._envs.render()[0]]
 
     def close(self) -> None:
         self._envs.close(terminate=self._stepping)  # a polite close would wait for the dead

@@ -1,24 +1,20 @@
 """Spacewar as an `algos.Env`, with the learner in the first seat."""
 
-import logging
 import math
-from functools import cache
-from importlib.util import find_spec
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from algos import EnvSpec, TimeStep
-from render.kernel import Cpu, Device
-from runners import plugins
+from runners.config.player_names import SELF
 from runners.config.schema import Config
-from runners.errors import as_usage_errors
-from spacewar.env import SeatStep, Spacewar
+from runners.match import Match
+from runners.players import Player, line_up, seat_of
+from spacewar.env import SeatStep
 from spacewar.kernels.state import EVENT_NAMES
 from spacewar.rewards import Weights
 from spacewar.rules import TICK
-from spacewar.seats import Seat
 
 _ALIVE, _DEATH = EVENT_NAMES.index("alive"), EVENT_NAMES.index("death")
 
@@ -36,25 +32,12 @@ class SpacewarEnv:
         autopilot: str | None = None,
     ) -> None:
         self._device, self._evaluation = device, evaluation
-        reward = plugins.reward(config.reward) if plugins.is_file(config.reward) else config.weights
-        self._seat = seat = Seat(
-            obs="none" if autopilot else config.obs,
-            view=config.view,
-            sort=config.sort,
-            actions=config.actions,
-            repeat=config.repeat,
-            reward=reward,
-            autopilot=autopilot,
-        )
-        with as_usage_errors():
-            self.game = game = Spacewar(
-                envs,
-                [seat, *config.opponents],
-                config.rules,
-                play_out=evaluation,
-                renderer=config.renderer,
-                device=_game_device(device),
-            )
+        self._seat = seat = seat_of(config, autopilot)
+        players = line_up(Player("learner", seat), config.opponents, device)
+        options: dict[str, Any] = {"play_out": evaluation, "renderer": config.renderer}
+        self.match = match = Match(players, envs, config.rules, device, **options)
+        self.game = game = match.game
+        self.selves = [place for place, name in enumerate(config.opponents, 1) if name == SELF]
 
         self._latest = game.latest[0]
         self._events = game.world.event_values
@@ -71,17 +54,20 @@ class SpacewarEnv:
             actions=len(seat.actions),
             frame_stack=seat.view.stack,
             longest_episode=math.ceil(round(config.rules.time_limit / TICK) / seat.repeat),
+            opponents=len(config.opponents),
         )
         renderers = [screen.renderer for screen in game.screens.values()]
         self.description = {"renderer": renderers[0].description} if renderers else {}
-        self.capturable = game.device.is_gpu and all(each.name == "kernel" for each in renderers)
+        self._on_its_own = len(game.seats) == 1
+        self.capturable = game.device.is_gpu and self._on_its_own
+        self.capturable &= all(each.name == "kernel" for each in renderers)
 
     @property
     def drawing_seconds(self) -> float:
         return self.game.drawing_seconds
 
     def reset(self, seed: tuple[int, ...], first_game: int = 0) -> None:
-        self.game.reset(seed, first_game)
+        self.match.reset(seed, first_game)
 
     def current(self) -> TimeStep:
         observation, *rest = self._latest
@@ -89,7 +75,10 @@ class SpacewarEnv:
         step = TimeStep._make([seen, *map(self._copy, rest)])
         if not self._evaluation:
             return step
-        opponents = self._copy(self._events[:, 1:, _ALIVE])
+        if self._on_its_own:
+            opponents = self._copy(self._events[:, 1:, _ALIVE])
+        else:
+            opponents = torch.from_numpy(self.match.take_ticks_alive()[:, 1:]).to(self._device)
         return step._replace(tallies=torch.cat([step.tallies, opponents], dim=1))
 
     def _copy(self, view: Any) -> Tensor:
@@ -99,7 +88,11 @@ class SpacewarEnv:
         return copy if self._device.type == "cpu" else copy.to(self._device)
 
     def step(self, actions: Tensor) -> TimeStep:
-        if self.game.device.is_gpu:
+        if not self._on_its_own:
+            chosen = {0: actions.cpu().numpy()}
+            while 0 not in self.match.step(chosen):
+                pass
+        elif self.game.device.is_gpu:
             self._actions.copy_(actions)
             self.game.advance()
         else:
@@ -117,24 +110,13 @@ class SpacewarEnv:
         return scores
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: torch.from_numpy(array) for name, array in self.game.snapshot().items()}
+        arrays = {name: torch.from_numpy(array) for name, array in self.game.snapshot().items()}
+        return arrays | {f"memory_{place}": each for place, each in self.match.memories.items()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.game.restore({name: tensor.numpy() for name, tensor in state.items()})
+        for place, memory in self.match.memories.items():
+            memory.copy_(state[f"memory_{place}"])
 
     def close(self) -> None:
         self.game.close()
-
-
-@cache
-def _game_device(device: torch.device) -> Device:
-    if device.type != "cuda":
-        return Cpu()
-    if find_spec("numba_cuda") is None:
-        logging.getLogger(__name__).warning(
-            'The game steps on the CPU; `pip install "spacewar-rl[cuda]"` moves it to the GPU.'
-        )
-        return Cpu()
-    from render.cuda import Cuda
-
-    return Cuda(device.index, lambda: torch.cuda.current_stream(device).cuda_stream)

@@ -2,11 +2,10 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
-from importlib.util import find_spec
 from itertools import islice
 from typing import Any
 
-from runners.errors import UsageError
+from runners.errors import UsageError, require
 from runners.sweeps.executors import Outcome, attempt, environment
 
 _RETRIES = 3  # after a lost worker; a job's own error is never retried
@@ -18,8 +17,7 @@ class OnRay:
     shares_disk = False
 
     def __init__(self, address: str, workers: int | None) -> None:
-        if find_spec("ray") is None:
-            raise UsageError('--ray needs Ray: pip install "spacewar-rl[ray]"')
+        require("ray", "ray", "--ray")
         if address.strip() in ("", "local"):  # Ray would start a cluster of its own
             raise UsageError("--ray takes a running cluster's address; this machine needs no Ray")
         import ray

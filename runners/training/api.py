@@ -15,22 +15,18 @@ import torch
 
 from algos.parts import ranks
 from runners import hardware, plugins
+from runners.config import player_names
 from runners.config.files import ConfigSource, as_table
 from runners.config.resolve import resolve
-from runners.config.schema import Config
-from runners.config.values import flatten
+from runners.config.schema import BOOKKEEPING, Config
+from runners.config.values import above_zero, flatten
 from runners.errors import UsageError
-from runners.evaluation import announce_plugins
 from runners.run_folder import RunFolder
 from runners.training.display import Display
 from runners.training.loop import Loop
 from runners.training.trainer import Trainer
 
-# These say how long a run goes on, where, and what it records; not what it learns.
-_MAY_CHANGE_ON_RESUME = {
-    *("steps", "device", "renderer", "threads", "processes", "graphs"),
-    *("log_every", "checkpoint_every", "eval_every", "eval_games", "final_games"),
-}
+_MAY_CHANGE_ON_RESUME = {"steps", *BOOKKEEPING}
 
 
 @dataclass(frozen=True)
@@ -55,7 +51,7 @@ def train(
 ) -> Run:
     """Train, as in `train(algo="a2c", obs="vector", steps="2M", gamma=0.99)`."""
     settings = {**(settings or {}), **more_settings}
-    seconds = _seconds(minutes)
+    seconds = math.inf if minutes is None else 60 * above_zero("minutes", minutes)
     if out is not None and resume is not None and Path(out).resolve() != Path(resume).resolve():
         raise UsageError("--resume names the run's folder, so leave out --out")
     named = resume if resume is not None else out
@@ -83,7 +79,7 @@ def train(
             if writes:
                 folder.write_config(resolved)
             deadline = time.monotonic() + seconds
-            summary = loop.run(lambda: bool(signals) or time.monotonic() > deadline)
+            summary = loop.run(lambda: bool(signals), deadline)
         ranks.wait_for_all()
         return Run(folder.path, resolved, summary, signals[0] if signals else None, ranks.own())
 
@@ -102,18 +98,8 @@ def _joined_ranks(config: Config) -> Iterator[None]:
         torch.distributed.destroy_process_group()
 
 
-def _seconds(minutes: float | str | None) -> float:
-    try:
-        seconds = math.inf if minutes is None else float(minutes) * 60
-    except ValueError:
-        seconds = math.nan
-    if not seconds > 0:
-        raise UsageError(f"minutes must be a number above 0, not {minutes!r}")
-    return seconds
-
-
 def resumed_config(folder: RunFolder, config: ConfigSource, settings: dict[str, Any]) -> Config:
-    announce_plugins(folder)
+    folder.announce_plugins()
     stored = folder.read_config()
     # Another algorithm would refuse the run's settings, with a message that hides the cause.
     algo = plugins.resolve_name("algo", str(settings.get("algo", stored.algo)))
@@ -130,7 +116,9 @@ def resumed_config(folder: RunFolder, config: ConfigSource, settings: dict[str, 
 
 
 def _content(key: str, value: Any) -> Any:
-    """A plug-in and the run's copy of it are the same setting."""
+    """A plug-in and the run's copy of it are the same setting, and so are an opponent and its."""
+    if key == "opponents" and value is not None:
+        return [player_names.label(name) for name in value]
     is_plugin = key in plugins.KINDS and plugins.is_file(value) and Path(value).is_file()
     return Path(value).read_bytes() if is_plugin else value
 

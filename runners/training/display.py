@@ -54,9 +54,12 @@ class Display:
     def note(self, steps: int, values: dict[str, float]) -> None:
         if "episode/lifetime" in values:
             self._score = f"  lifetime {values['episode/lifetime']:.0f} s"
+        elif "episode/kills" in values:
+            self._score = f"  kills {values['episode/kills']:.1f}"
         elif "episode/return" in values:
             self._score = f"  return {values['episode/return']:.4g}"
-        speed = values["speed/decisions_per_second"]
+        if not (speed := values.get("speed/decisions_per_second")):
+            return
         text = f"{speed:,.0f}/s{self._score}"
         self._progress.update(self._task, description=text)
         total = self._config.steps

@@ -3,18 +3,24 @@
 import csv
 import io
 import textwrap
+from typing import Any, cast
 
 import torch
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from torch import Tensor
 from torch.utils.tensorboard import SummaryWriter
 
+from runners.config.files import as_table, as_toml
+from runners.config.schema import Config
+from runners.config.values import flatten
 from runners.run_folder import RunFolder, replacing
 
 _PICTURED_ENVS = 8
 
 
 class Log:
-    def __init__(self, folder: RunFolder, steps: int) -> None:
+    def __init__(self, folder: RunFolder, config: Config, steps: int) -> None:
         """Forgets what an earlier process wrote after `steps`, the checkpoint we go on from."""
         self._file = folder.metrics_file
         self._rows: list[dict[str, str | float]] = []
@@ -24,6 +30,15 @@ class Log:
         self._columns = list(self._rows[0]) if self._rows else []
         self._on_disk = False
         self._writer = SummaryWriter(str(folder.path), purge_step=steps + 1)
+        self._events = cast(Any, self._writer.file_writer)
+        as_code = textwrap.indent(as_toml(config), "    ")  # or it would be read as Markdown
+        self._writer.add_text("settings", as_code, steps + 1)
+        # With no list of columns, TensorBoard's HParams tab takes those of all the runs.
+        settings = {
+            key: ",".join(map(str, value)) if isinstance(value, list) else value
+            for key, value in flatten(as_table(config)).items()
+        }
+        self._events.add_summary(hparams_pb(settings, trial_id=folder.path.name), steps + 1)
 
     def scalars(self, step: int, seconds: float, values: dict[str, float]) -> None:
         for tag, value in values.items():
@@ -43,8 +58,9 @@ class Log:
             rewritten.write(text.getvalue().encode())
         self._on_disk = True
 
-    def settings(self, step: int, toml: str) -> None:
-        self._writer.add_text("settings", textwrap.indent(toml, "    "), step)  # not Markdown
+    def clip(self, step: int, gif: bytes) -> None:
+        image = Summary.Image(encoded_image_string=gif)
+        self._events.add_summary(Summary(value=[Summary.Value(tag="clip", image=image)]), step)
 
     def picture(self, step: int, key: str, images: Tensor, frame_stack: int) -> None:
         """Some envs side by side, each with its stack of frames from oldest to newest."""

@@ -3,18 +3,20 @@
 import math
 import time
 from collections.abc import Callable
-from contextlib import closing, nullcontext
+from contextlib import closing, nullcontext, suppress
 from typing import Any
 
 from torch import Tensor
 
 from algos.parts import ranks
 from runners import evaluation, hardware
-from runners.config.files import as_toml
 from runners.envs import open_env
-from runners.errors import RunError, UsageError
+from runners.errors import RunError
+from runners.evaluation import Interrupted
 from runners.run_folder import RunFolder
 from runners.seeds import Stream
+from runners.training.checkpoints import Checkpoints
+from runners.training.clips import Clips
 from runners.training.display import Display
 from runners.training.log import Log
 from runners.training.trainer import Trainer
@@ -26,73 +28,81 @@ class Loop:
     def __init__(self, trainer: Trainer, folder: RunFolder, display: Display) -> None:
         self.trainer, self.folder, self.display = trainer, folder, display
         self.config = trainer.config
-        self.seconds = 0.0  # in cycles, over all processes that have worked on this run
         self._writes = ranks.own() == 0
-        if folder.checkpoint_file.exists():
-            checkpoint = folder.read_checkpoint()
-            states = [checkpoint, *checkpoint.get("other_ranks", [])]
-            if len(states) != ranks.count():
-                raise UsageError(
-                    f"{folder.path} was trained by {len(states)} processes, "
-                    f"so it cannot be resumed by {ranks.count()}"
-                )
-            trainer.load_state_dict(states[ranks.own()])
-            self.seconds = checkpoint["seconds"]
-        self._saved_at = trainer.steps
+        self._checkpoints = Checkpoints(trainer, folder)
+        notes = self._checkpoints.restore()
+        self.seconds: float = notes["seconds"]  # in cycles, over all of the run's starts
+        self._owes_line: bool = notes["owes_line"]  # its evaluation was interrupted
+        self._clips = Clips(trainer, self.seconds)
         self._last_clocks = self._clocks()
 
-    def run(self, should_stop: Callable[[], bool]) -> dict[str, Any]:
-        """Train to the budget, or until asked to stop. Returns the summary."""
+    def run(self, interrupted: Callable[[], bool], deadline: float) -> dict[str, Any]:
+        """Train to the budget or the deadline, or until interrupted. Returns the summary."""
+
+        def should_stop() -> bool:
+            return interrupted() or time.monotonic() > deadline
+
         trainer, config = self.trainer, self.config
-        opened = closing(Log(self.folder, trainer.steps)) if self._writes else nullcontext()
+        self._interrupted = interrupted
+        logged = trainer.steps - self._owes_line
+        opened = closing(Log(self.folder, config, logged)) if self._writes else nullcontext()
         with opened as log, self.display.training(self.summary()):
-            if log:
-                log.settings(trainer.steps + 1, as_toml(config))
-            while trainer.steps < config.steps and not self._agrees(should_stop):
-                began = time.perf_counter()
-                trainer.cycle()
-                evaluates = self._due(config.eval_every) and config.eval_games > 0
-                logs = evaluates or self._due(config.log_every) or trainer.steps >= config.steps
-                saves = self._due(config.checkpoint_every)
-                if logs or saves:
-                    trainer.synchronise()
-                self.seconds += time.perf_counter() - began
-                if logs:
-                    self._log(log, evaluates)
-                if saves:
-                    self._save(log)
-                self.display.advance(trainer.steps)
+            with suppress(Interrupted):
+                if self._owes_line:
+                    self._log(log, evaluates=config.eval_games > 0)
+                while trainer.steps < config.steps and not self._agrees(should_stop):
+                    self._cycle(log)
             self._save(log)
 
         summary = self.summary()
         if not self._writes:
             return summary
         if summary["finished"] and config.final_games and not should_stop():
-            with self.display.waiting(f"Evaluating on {config.final_games} fresh games"):
+            waiting = self.display.waiting(f"Evaluating on {config.final_games} fresh games")
+            with waiting, suppress(Interrupted):
                 scores = self._play(config.final_games, Stream.FINAL_EVALUATION)
-            summary["evaluation"] = evaluation.report(config, scores)
+                summary["evaluation"] = evaluation.report(config, scores)
         self.folder.write_summary(summary)
         return summary
+
+    def _cycle(self, log: Log | None) -> None:
+        trainer, config, began = self.trainer, self.config, time.perf_counter()
+        trainer.cycle()
+        evaluates = trainer.passed(config.eval_every) and config.eval_games > 0
+        logs = evaluates or trainer.passed(config.log_every) or trainer.steps >= config.steps
+        saves = trainer.passed(config.checkpoint_every)
+        if logs or saves:
+            trainer.synchronise()
+        self.seconds += time.perf_counter() - began
+        if logs:
+            self._log(log, evaluates)
+        if saves and self._checkpoints.affordable(self.seconds):
+            self._save(log)
+        if log and config.clips and trainer.passed(config.eval_every):
+            self._clips.add_to(log, self.seconds)
+        self.display.advance(trainer.steps)
 
     def _agrees(self, should_stop: Callable[[], bool]) -> bool:
         """Ranks stop together, if any one wants to."""
         if ranks.count() == 1:
             return should_stop()
-        asks = self._due(_CYCLES_BETWEEN_VOTES * self.trainer.cycle_steps)
+        asks = self.trainer.passed(_CYCLES_BETWEEN_VOTES * self.trainer.cycle_steps)
         return asks and not ranks.least(int(not should_stop()))
 
-    def _due(self, every: int) -> bool:
-        return self.trainer.steps % every < self.trainer.cycle_steps
-
     def _log(self, log: Log | None, evaluates: bool) -> None:
-        trainer = self.trainer
+        trainer, values = self.trainer, {}
         self._refuse_non_finite(trainer.statistics.learner_means())
-        values = trainer.statistics.take(trainer.env.scores) | self._speeds()
+        if log and evaluates:  # first, so that an interruption leaves the statistics in place
+            self._owes_line = True
+            scores = self._play(self.config.eval_games, Stream.PERIODIC_EVALUATION)
+            means = {name: float(games.mean()) for name, games in scores.items()}
+            self._refuse_non_finite_weights()
+            self._checkpoints.keep_if_best(means)
+            values = {f"eval/{name}": mean for name, mean in means.items()}
+        self._owes_line = False
+        values |= trainer.statistics.take(trainer.env.scores) | self._speeds()
         if log is None:
             return
-        if evaluates:
-            scores = self._play(self.config.eval_games, Stream.PERIODIC_EVALUATION)
-            values |= {f"eval/{name}": float(games.mean()) for name, games in scores.items()}
         log.scalars(trainer.steps, self.seconds, values)
         self.display.note(trainer.steps, values)
         if evaluates or trainer.steps < self.config.log_every + trainer.cycle_steps:
@@ -108,8 +118,10 @@ class Loop:
         before, self._last_clocks = self._last_clocks, self._clocks()
         pairs = zip(self._last_clocks, before, strict=True)
         steps, seconds, env, drawing = (now - then for now, then in pairs)
+        if not steps:  # a line that an earlier process owed
+            return {}
         speeds = {"speed/decisions_per_second": steps / seconds}
-        if self.trainer.device.type == "cpu":  # a GPU runs behind the host's clock
+        if self.trainer.device.type == "cpu" and env:  # a GPU runs behind the host's clock
             shares = {"game": env - drawing, "drawing": drawing, "network": seconds - env}
             speeds |= {f"time/{name}": part / seconds for name, part in shares.items()}
         return speeds
@@ -119,27 +131,34 @@ class Loop:
         envs = evaluation.batch_size(config, games, device)
         with closing(open_env(config, envs, device, evaluation=True)) as env:
             policy = self.trainer.algorithm.policy
-            return evaluation.play(env, policy, games, stream.of(config.seed))
+            # The other ranks have gone on, so with several the line cannot wait for a resume.
+            may_stop = ranks.count() == 1 or stream == Stream.FINAL_EVALUATION
+            seed = stream.of(config.seed)
+            return evaluation.play(
+                env, policy, games, seed, lambda: may_stop and self._interrupted()
+            )
 
     def _save(self, log: Log | None) -> None:
-        trainer = self.trainer
-        if trainer.steps == self._saved_at:
+        notes = {"seconds": self.seconds, "owes_line": self._owes_line}
+        if self._checkpoints.holds(notes):
             return
-        weights = trainer.algorithm.named_parameters()
-        self._refuse_non_finite(trainer.statistics.learner_means())
-        self._refuse_non_finite({name: float(weight.detach().sum()) for name, weight in weights})
-        state = trainer.state_dict()
-        others = ranks.to_first(state)
+        self._refuse_non_finite(self.trainer.statistics.learner_means())
+        self._refuse_non_finite_weights()
         if log:
             log.flush()  # first, so that no checkpoint is ahead of the log
-            state |= {"seconds": self.seconds, "other_ranks": others}
-            self.folder.write_checkpoint(state)
+        self._checkpoints.save(notes)
+        if log:
             self.folder.write_summary(self.summary())
-        self._saved_at = trainer.steps
+
+    def _refuse_non_finite_weights(self) -> None:
+        algorithm = self.trainer.algorithm
+        weights = [*algorithm.named_parameters(), *algorithm.policy.named_buffers("policy")]
+        self._refuse_non_finite({name: float(weight.detach().sum()) for name, weight in weights})
 
     def _refuse_non_finite(self, values: dict[str, float]) -> None:
         if names := [name for name, value in values.items() if not math.isfinite(value)]:
-            kept = f"the checkpoint of step {self._saved_at:,} is kept" if self._saved_at else ""
+            saved_at = self._checkpoints.saved_at
+            kept = f"the checkpoint of step {saved_at:,} is kept" if saved_at else ""
             raise RunError(
                 f"NaN or infinity in {', '.join(names[:4])} by step {self.trainer.steps:,}; "
                 f"{kept or 'nothing was saved'}"

@@ -34,7 +34,18 @@ class Statistics:
         self._finished += (finished + carried).sum(0)
         self._unfinished += (gains.sum(0) - finished) - carried
         self._episodes += rollout.ends_ahead[0].sum()
+        self.add_metrics(metrics)
 
+    @property
+    def unfinished(self) -> Tensor:
+        """[envs, columns], for a loop that sums its episodes itself and calls `add_episodes`."""
+        return self._unfinished
+
+    def add_episodes(self, sums: Tensor) -> None:
+        self._finished += sums.sum(0)
+        self._episodes += len(sums)
+
+    def add_metrics(self, metrics: Metrics) -> None:
         if metrics:
             one = self._unfinished.new_ones(())
             values = torch.stack(

@@ -14,8 +14,11 @@ from runners import hardware
 from runners.agent import build_algorithm, make_setup
 from runners.config.schema import Config
 from runners.envs import open_env
+from runners.envs.spacewar import SpacewarEnv
 from runners.errors import as_usage_errors
 from runners.seeds import Stream
+from runners.shootout.compiled import CompiledCycle
+from runners.training.self_play import Pool
 from runners.training.statistics import Statistics
 
 _EAGER_CYCLES = 3  # before a capture, these compile kernels and create what is made on first use
@@ -38,6 +41,12 @@ class Trainer:
             self.env.reset(Stream.TRAINING.of(config.seed, ranks.own()))
             if ranks.own():
                 torch.manual_seed(Stream.LEARNER.integer(config.seed, ranks.own()))
+            self._compiled = None
+            if config.compiled:
+                self._compiled = CompiledCycle(config, self.algorithm, self.env)
+            self._pool = None
+            if isinstance(self.env, SpacewarEnv) and self.env.selves:
+                self._pool = Pool(self.env, self.algorithm.policy, config.pool_size)
         except BaseException:
             self.env.close()
             raise
@@ -63,10 +72,19 @@ class Trainer:
                 self._run_cycle()
         if self._graph is not None:
             self._graph.replay()
+        elif self._compiled is not None:
+            self._compiled.run(self.statistics)
         else:
             self._run_cycle()
             self._eager_cycles += 1
         self.steps += self.cycle_steps
+        config = self.config
+        if self._pool and self.passed(max(config.schedule_steps // config.pool_versions, 1)):
+            self._pool.renew()
+
+    def passed(self, every: int) -> bool:
+        """Whether the last cycle reached a multiple of `every` steps."""
+        return self.steps % every < self.cycle_steps
 
     def _run_cycle(self) -> None:
         algorithm, env = self.algorithm, self.env
@@ -102,11 +120,14 @@ class Trainer:
             "env": self.env.state_dict(),
             "statistics": self.statistics.state_dict(),
             "random": random,
+            "pool": self._pool and self._pool.state_dict(),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.steps = state["steps"]
         self.algorithm.load_state_dict(state["algorithm"])
+        if self._pool:
+            self._pool.load_state_dict(state["pool"])
         self.env.load_state_dict(state["env"])
         self.statistics.load_state_dict(state["statistics"])
         torch.set_rng_state(state["random"]["cpu"])

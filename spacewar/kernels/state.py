@@ -72,6 +72,7 @@ EVENT_NAMES = (
     "thrust",
     "turn",
     "fire",
+    "outlived",
 )
 EVENTS = np.dtype([(name, "f4") for name in EVENT_NAMES])
 

@@ -58,8 +58,10 @@ def _play_tick(world: World, index: int) -> None:
         pilot = world.seats[seat].pilot
         if ships[seat].alive and pilot != DRIVEN:
             ships[seat].keys = heuristic_keys(pilot, rules, game, seat, ships, obstacles)
+    deaths = F(0)
     for seat in range(len(ships)):
         if ships[seat].alive:
+            deaths += F(1)  # until it is seen to have lived through the tick
             apply_keys(rules, ships[seat], seat, bullets, events[seat])
             speed = length(ships[seat].velocity)
             events[seat].alive += F(1)
@@ -72,6 +74,9 @@ def _play_tick(world: World, index: int) -> None:
     held = False
     for seat in range(len(ships)):
         held |= ships[seat].alive and world.seats[seat].holds_game
+        deaths -= F(ships[seat].alive)
+    for seat in range(len(ships)):
+        events[seat].outlived += deaths * F(ships[seat].alive)
     if not held or game.ticks >= rules.game_ticks:
         game.status = OVER
 

@@ -1,6 +1,7 @@
 """Each game's own random stream (SplitMix64), so no game depends on the batch around it."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -34,3 +35,11 @@ def uniform(game: Record) -> float:
 def direction(game: Record) -> complex:
     turn = uniform(game) * F(2 * math.pi)
     return complex(math.cos(turn), math.sin(turn))
+
+
+def side_draws(games: np.ndarray, seat: int) -> np.ndarray:
+    """On the host, and without moving any game's stream."""
+    scramble: Any = _scramble
+    moment = games["started"].astype(_U) << _U(32) | games["ticks"].astype(_U) << _U(6) | _U(seat)
+    bits = scramble.py_func(scramble.py_func(~games["key"]) + moment * _STEP)
+    return (bits >> _U(40)).astype(F) * F(2.0**-24)

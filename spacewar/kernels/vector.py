@@ -5,14 +5,20 @@ import math
 from render.kernel import Array, F, Record, device_function
 from spacewar.kernels.geometry import angle, length, offset, unit
 
-_PER_OBSTACLE, _PER_OPPONENT, _OWN = 4, 6, 3
-_DISTANCE = 1  # its place in a body's values
+PER_OBSTACLE, PER_OPPONENT, OWN = 4, 6, 3
+ANGLE, DISTANCE = 0, 1  # places in a body's values; an opponent's health is its last
+OWN_HEALTH, OWN_SPEED = -3, -1  # places in the vector
 _PER_SPEED = F(1 / 10)
 _PER_ANGLE = F(1 / math.pi)
 
 
 def vector_size(obstacles: int, ships: int) -> int:
-    return _PER_OBSTACLE * obstacles + _PER_OPPONENT * (ships - 1) + _OWN
+    return PER_OBSTACLE * obstacles + PER_OPPONENT * (ships - 1) + OWN
+
+
+def opponents_start(size: int, opponents: int) -> int:
+    """Where, in a vector of this size, the obstacles end and the opponents begin."""
+    return size - OWN - PER_OPPONENT * opponents
 
 
 @device_function
@@ -22,23 +28,23 @@ def write_vector(
     """Obstacles, then opponents, then the ship itself. A dead opponent is six zeros."""
     ship = ships[seat]
     for index in range(len(obstacles)):
-        _write_body(rules, ship, obstacles[index], sorts, out, index * _PER_OBSTACLE, _PER_OBSTACLE)
+        _write_body(rules, ship, obstacles[index], sorts, out, index * PER_OBSTACLE, PER_OBSTACLE)
 
-    opponents = out[len(obstacles) * _PER_OBSTACLE : len(out) - _OWN]
+    opponents = out[len(obstacles) * PER_OBSTACLE : len(out) - OWN]
     for place in range(len(opponents)):
         opponents[place] = F(0)
     end = 0
     for index in range(len(ships)):
         other = ships[index]
         if index != seat and other.alive:
-            at = _write_body(rules, ship, other, sorts, opponents, end, _PER_OPPONENT)
+            at = _write_body(rules, ship, other, sorts, opponents, end, PER_OPPONENT)
             way_back = offset(rules, other, ship) * other.heading.conjugate()
             opponents[at + 4] = angle(way_back) * _PER_ANGLE
             opponents[at + 5] = other.health / F(rules.health)
         if index != seat and (other.alive or not sorts):
-            end += _PER_OPPONENT
+            end += PER_OPPONENT
 
-    own = out[len(out) - _OWN :]
+    own = out[len(out) - OWN :]
     own[0] = ship.health / F(rules.health)
     own[1] = ship.fuel / rules.fuel
     own[2] = length(ship.velocity) * _PER_SPEED
@@ -51,13 +57,13 @@ def _write_body(
     """Write angle, distance, speed towards and speed around at `at`, or where they sort."""
     way = offset(rules, ship, body)
     distance = length(way) / rules.farthest
-    while sorts and at > 0 and out[at - width + _DISTANCE] > distance:
+    while sorts and at > 0 and out[at - width + DISTANCE] > distance:
         for place in range(at, at + width):
             out[place] = out[place - width]
         at -= width
     motion = (body.velocity - ship.velocity) * unit(way).conjugate() * _PER_SPEED
-    out[at] = angle(way * ship.heading.conjugate()) * _PER_ANGLE
-    out[at + _DISTANCE] = distance
+    out[at + ANGLE] = angle(way * ship.heading.conjugate()) * _PER_ANGLE
+    out[at + DISTANCE] = distance
     out[at + 2] = -motion.real
     out[at + 3] = motion.imag
     return at

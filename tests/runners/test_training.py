@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -12,8 +13,10 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from algos import Rollout, TimeStep
 from algos.registry import BUILT_IN
 from runners import evaluate, train
+from runners.envs import open_env
 from runners.errors import RunError, UsageError
 from runners.run_folder import RunFolder
+from runners.training import checkpoints, loop
 from runners.training.statistics import Statistics
 from runners.training.trainer import Trainer
 
@@ -221,3 +224,47 @@ def test_episode_statistics_worked_by_hand():
         }
     )
     assert statistics.take(lambda _: {}) == {}
+
+
+def test_the_best_weights_are_kept_across_a_resume(monkeypatch):
+    settings = QUICK | {"health": 1, "time_limit": 30, "eval_every": 256, "learning_rate": 0.05}
+    crash_at(1400, monkeypatch, out="run", **settings)
+    train(resume="run", quiet=True)
+    scored = [row for row in metrics("run") if row["eval/lifetime"]]
+    top = max(scored, key=lambda row: (float(row["eval/lifetime"]), float(row["eval/return"])))
+    assert RunFolder("run").read_checkpoint(Path("run/best.pt"))["steps"] == int(top["step"]) < 2048
+    train(out="until-then", **settings | {"steps": top["step"], "schedule_steps": 2048})
+    assert (
+        evaluate("run/best.pt", games=8)
+        == evaluate("until-then", games=8)
+        != evaluate("run", games=8)
+    )
+
+
+def test_a_signal_cuts_an_evaluation_short_and_the_resumed_run_makes_it_up(monkeypatch):
+    train(out="whole", **QUICK)
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            loop,
+            "open_env",
+            lambda *a, **k: signal.raise_signal(signal.SIGTERM) or open_env(*a, **k),
+        )
+        assert train(out="cut", **QUICK).signal == signal.SIGTERM
+    assert "eval/lifetime" not in metrics("cut")[-1]
+    train(resume="cut", quiet=True)
+    assert (metrics("cut"), stored("cut")) == (metrics("whole"), stored("whole"))
+
+
+def test_dear_checkpoints_are_skipped_unless_they_were_asked_for(monkeypatch):
+    saved, write = [], RunFolder.write_checkpoint
+    monkeypatch.setattr(
+        RunFolder, "write_checkpoint", lambda *a: saved.append(a[1]["steps"]) or write(*a)
+    )
+    monkeypatch.setattr(checkpoints, "_GUESSED_BYTES_A_SECOND", 1)
+    train(**QUICK | {"eval_games": 0})
+    assert saved == [512, 1024, 1536, 2048]
+    train(
+        **{key: value for key, value in QUICK.items() if key != "checkpoint_every"}
+        | {"eval_games": 0}
+    )
+    assert saved[4:] == [2048]

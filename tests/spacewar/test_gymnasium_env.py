@@ -15,7 +15,7 @@ def test_gymnasiums_checker_passes_without_a_warning(obs):
         check_env(env.unwrapped)
         env.reset(seed=0)
         picture = env.render()
-    assert picture.shape == (480, 480, 3)
+    assert picture.shape == (600, 1040, 3)
     assert picture.any()
 
 

@@ -1,0 +1,1 @@
+"""Comparing runs over seeds, after Agarwal et al. (2021)."""

@@ -1,0 +1,1 @@
+"""ViZDoom's Defend the Center, and the study that compares agents on it."""

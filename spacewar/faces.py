@@ -1,0 +1,90 @@
+"""What the faces for other libraries share: settings as keywords, spaces and rendering."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from render.choose import RendererName
+from spacewar.env import Spacewar
+from spacewar.kernels.state import HEURISTICS
+from spacewar.rewards import REWARDS, RewardFunction, Weights
+from spacewar.rules import TICK, Rules
+from spacewar.seats import Seat, View
+
+RENDER_MODES = ["rgb_array", "human"]
+_LARGEST_VALUE = 1e6  # speeds have no cap, but Gymnasium warns of infinite bounds
+
+
+class Games:
+    """The agents have the first seats. `settings` are the fields of `Seat`, `View` and `Rules`."""
+
+    def __init__(
+        self,
+        games: int,
+        agents: Sequence[str],
+        render_mode: str | None,
+        opponents: Sequence[str] = HEURISTICS,
+        reward: str | Weights | RewardFunction = "survival",
+        renderer: RendererName = "auto",
+        **settings: Any,
+    ) -> None:
+        if render_mode not in (None, *RENDER_MODES):
+            raise ValueError(f"render_mode must be None or in {RENDER_MODES}, not {render_mode!r}")
+        if isinstance(reward, str) and reward not in REWARDS:
+            raise ValueError(f"unknown reward {reward!r}; choose from {', '.join(REWARDS)}")
+        view, rules = (
+            {key: settings.pop(key) for key in kind.model_fields if key in settings}
+            for kind in (View, Rules)
+        )
+        weights = REWARDS[reward] if isinstance(reward, str) else reward
+        self.seat = seat = Seat(**{"view": View(**view), "reward": weights} | settings)
+        lineup: list[Seat | str] = [*(seat for _ in agents), *opponents]
+        self.game = game = Spacewar(games, lineup, Rules(**rules), renderer=renderer)
+        self.latest, self.choices = game.latest[0], len(seat.actions)
+        self.metadata: dict[str, Any] = {"render_modes": RENDER_MODES}
+        self.metadata["render_fps"] = 1 / (TICK * seat.repeat)
+        self._only = [each.observation.get(seat.obs) for each in game.latest.values()]
+        self._painters: list[Any] = []
+        self._window = None
+        if render_mode:
+            from render.window import Window  # pygame takes a while to load
+            from spacewar.picture.painter import Painter
+
+            shown = range(1 if render_mode == "human" else games)
+            self._painters = [Painter(game, [*agents, *opponents], index=each) for each in shown]
+            if render_mode == "human":
+                self._window = Window("Spacewar", self.metadata["render_fps"])
+
+    def new_space(self) -> spaces.Space[Any]:
+        parts = {key: _space(array) for key, array in self.latest.observation.items()}
+        return spaces.Dict(parts) if len(parts) > 1 else parts[self.seat.obs]
+
+    def observation(self, games: int | slice, place: int = 0) -> Any:
+        if (only := self._only[place]) is not None:
+            return only[games].copy()
+        return {
+            key: each[games].copy() for key, each in self.game.latest[place].observation.items()
+        }
+
+    def stepped(self) -> None:
+        for painter in self._painters:
+            painter.follow()
+        if self._window is not None:
+            self._window.show(self._painters[0].paint())
+
+    def pictures(self) -> tuple[np.ndarray, ...] | None:
+        if not self._painters:
+            raise ValueError("make the env with render_mode='rgb_array' to render it")
+        return None if self._window else tuple(painter.paint() for painter in self._painters)
+
+    def close(self) -> None:
+        self.game.close()
+        if self._window is not None:
+            self._window.close()
+
+
+def _space(batch: np.ndarray) -> spaces.Space[Any]:
+    low, high = (0, 255) if batch.dtype == np.uint8 else (-_LARGEST_VALUE, _LARGEST_VALUE)
+    return spaces.Box(low, high, batch.shape[1:], batch.dtype.type)

@@ -1,0 +1,1 @@
+"""The game as people see it. What agents see is `spacewar.screen`."""

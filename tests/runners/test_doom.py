@@ -1,0 +1,131 @@
+"""Defend the Center, on the real engine."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+
+import psutil
+import pytest
+import torch
+from PIL import Image
+
+from algos.registry import BUILT_IN
+from runners import evaluate, train, watch
+from runners.agent import build_algorithm
+from runners.config.resolve import resolve
+from runners.doom.study import write_report
+from runners.envs import open_env
+from runners.errors import RunError, UsageError
+
+CPU, ATTACK = torch.device("cpu"), 2
+SMALL = {"env": "doom", "envs": 2, "threads": 1, "device": "cpu", "final_games": 2, "quiet": True}
+
+
+def episode(env, action):
+    steps = [env.current()]
+    while not (steps[-1].terminated[0] or steps[-1].truncated[0]):
+        steps.append(env.step(torch.full((env.spec.envs,), action)))
+    return steps
+
+
+def test_the_posts_task():
+    with closing(open_env(resolve({"env": "doom"}), 2, CPU)) as env:
+        env.reset((0,))
+        steps = episode(env, ATTACK)
+        restart = env.step(torch.zeros(2, dtype=torch.int64))
+        env.reset((0,))
+        again = episode(env, ATTACK)
+    frames = torch.stack([step.observation["pixels"][0] for step in steps])
+    assert (frames.shape[1:], env.spec.actions) == ((4, 64, 64), 3)
+    assert torch.equal(frames[1:, :3], frames[:-1, 1:])
+    assert torch.equal(frames[-1], again[-1].observation["pixels"][0])
+    kills = torch.stack([step.tallies[0, 0] for step in steps])
+    costs = kills - torch.stack([step.reward[0] for step in steps])
+    assert kills.sum() >= 1
+    assert {round(cost, 3) for cost in costs[:-1].tolist()} <= {0, 0.1, 0.2}
+    assert steps[-1].terminated[0]
+    assert costs[-1] >= 1.09  # dying, and the wound
+    fresh = restart.observation["pixels"][0]
+    assert (restart.first[0], restart.valid[0]) == (True, False)
+    assert (fresh == fresh[0]).all()
+
+
+def test_every_deep_algorithm_learns_from_it(make_trainer):
+    trainer = make_trainer(env="doom", envs=2)
+    for algo in BUILT_IN:
+        replay = {"replay_size": 1000} if algo in ("ddqn", "dueling", "c51", "drqn") else {}
+        small = replay | ({"batch_size": 8} if replay or algo == "reinforce" else {})
+        trainer.config = resolve({"algo": algo, "env": "doom", "envs": 2, "cycle": 16} | small)
+        trainer.algorithm = build_algorithm(trainer.config, trainer.env.spec, CPU)
+        before = torch.cat([each.flatten() for each in trainer.algorithm.parameters()])
+        for _ in range(12 if algo == "reinforce" else 2):
+            trainer.cycle()
+        after = torch.cat([each.flatten() for each in trainer.algorithm.parameters()])
+        assert 0 < (after - before).abs().max() < 1, algo
+
+
+def test_runs_report_kills_record_and_make_the_studys_report():
+    run = train(out="study/a", steps=600, **SMALL)
+    kills = run.summary["evaluation"]["kills"]["mean"]
+    assert 0 <= evaluate("study/a", games=1)["kills"]["mean"] <= 26
+    assert f"| {kills:.1f} (" in write_report(Path("study"))
+    watch("study/a", out="doom.gif", seconds=1)
+    assert Image.open("doom.gif").n_frames > 10
+    assert {path.name for path in Path().iterdir()} == {"study", "doom.gif"}
+    with pytest.raises(UsageError, match="unknown setting"):
+        resolve({"doom.frames": 2})
+
+
+def test_a_dead_engine_is_named_and_the_others_are_stopped(make_trainer):
+    trainer = make_trainer(env="doom", envs=2)
+    (worker,) = trainer.env._workers
+    engines = psutil.Process(worker.pid).children()
+    engines[0].kill()
+    with pytest.raises(RunError, match="Doom engine's process died"):
+        trainer.cycle()
+    trainer.close()
+    assert not still_running(engines)
+
+
+def still_running(processes):
+    _, alive = psutil.wait_procs(processes, timeout=0)
+    for _ in range(100):
+        alive = [p for p in alive if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
+        time.sleep(0.1 * bool(alive))
+    return alive
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_nothing_is_left_behind(stop):
+    Path("scratch").mkdir()
+    command = [
+        sys.executable,
+        "-m",
+        "runners",
+        "train",
+        "--env",
+        "doom",
+        "--envs",
+        "2",
+        "--out",
+        "run",
+    ]
+    scratch = os.environ | {"TMPDIR": str(Path("scratch").absolute())}
+    process = subprocess.Popen(
+        [*command, "--set", "log_every=16"], env=scratch, start_new_session=True
+    )
+    while not Path("run/metrics.csv").exists():
+        assert process.poll() is None
+        time.sleep(0.1)
+    family = psutil.Process(process.pid).children(recursive=True)
+    os.killpg(process.pid, stop)  # as a terminal sends Ctrl-C
+    assert process.wait(30) == (130 if stop == signal.SIGINT else -stop)
+    assert len(family) >= 3
+    assert not still_running(family)
+    assert {path.name for path in Path().iterdir()} == {"run", "scratch"}
+    assert not list(Path("scratch").glob("tmp*"))
+    assert Path("run/checkpoint.pt").exists() == (stop == signal.SIGINT)
