@@ -2,7 +2,8 @@
 
     python benchmarks/interfaces.py [--device cuda] [PART ...]
 
-The parts are game, gymnasium, drawing, training, evaluation, checkpoints, scaling and start.
+The parts are game, gymnasium, drawing, training, evaluation, watching, checkpoints, scaling and
+start.
 """
 
 import argparse
@@ -16,6 +17,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +30,7 @@ import psutil
 import torch
 
 from algos.registry import BUILT_IN
-from runners import evaluate, hardware, train
+from runners import evaluate, hardware, train, watch
 from runners.config.resolve import resolve
 from runners.envs.spacewar import SpacewarEnv
 from runners.run_folder import RunFolder
@@ -158,6 +160,24 @@ def evaluation(device: str) -> None:
             row(obs, f"{games:,}", seconds_of(lambda: evaluate(folder, **call), 1))  # noqa: B023
 
 
+def watching(device: str) -> None:
+    """With the shipped policies, whose games mostly last the whole 300 s."""
+    heading("Task", "Seconds")
+    evaluate("ace-vector", games=1, device=device)
+    row(
+        "Evaluate `ace-vector` on 1,000 games",
+        seconds_of(lambda: evaluate("ace-vector", device=device)),
+    )
+    for kind in ("mp4", "gif"):
+        row(f"Record 10 s of `ace-pixels` as {kind.upper()}", seconds_of(partial(record, kind)))
+
+
+def record(kind: str) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        watch("ace-pixels", out=Path(folder, f"game.{kind}"), seconds=10)
+    hardware.use_threads(0)
+
+
 def checkpoints(device: str) -> None:
     heading("Run", "Megabytes", "Seconds to save", "Seconds to load")
     for algo, obs in (("a2c", "vector"), ("a2c", "pixels"), ("ddqn", "pixels")):
@@ -210,7 +230,17 @@ def start(device: str) -> None:
 
 PARTS = {
     part.__name__: part
-    for part in (game, gymnasium, drawing, training, evaluation, checkpoints, scaling, start)
+    for part in (
+        game,
+        gymnasium,
+        drawing,
+        training,
+        evaluation,
+        watching,
+        checkpoints,
+        scaling,
+        start,
+    )
 }
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 """Seconds of training until the last 100 games average 185 s, beside Stable-Baselines3.
 
-    python benchmarks/time_to_score.py [SEED ...]
+    python benchmarks/time_to_score.py [vector:0,1,2] [pixels:0]
 
-Ours is A2C's preset, with its schedules fitted to a budget that suits this score. SB3 runs once
+Ours is A2C, with a budget and settings that suit this score. SB3 runs once
 with those settings and schedules, and once as its default PPO. It is stopped at a multiple of our
 time. Compiling is not counted.
 """
@@ -30,7 +30,11 @@ from spacewar.kernels.state import EVENT_NAMES
 from spacewar.rules import TICK
 
 LIFETIME, GAMES = 185, 100
-BUDGETS = {"vector": "6M", "pixels": "2.5M"}
+SHORT_RUNS: dict[str, dict[str, Any]] = {
+    "vector": {"steps": "6M"},
+    "pixels": {"steps": "3M", "envs": 128, "gamma": 0.98, "learning_rate": 0.003},
+}
+SHORT_RUNS["pixels"]["entropy_weight"] = 0.06
 PATIENCE = {"tuned": 2.5, "default": 5.0}  # times ours
 
 
@@ -110,9 +114,10 @@ def outcome(seconds: float, best: float) -> str:
 if __name__ == "__main__":
     print_machine()
     heading("Observation", "Seed", "Ours", "SB3, our settings", "SB3, its defaults")
-    for obs, steps in BUDGETS.items():
-        for seed in sys.argv[1:] or ["0"]:
-            config = resolve({"obs": obs, "steps": steps, "seed": seed, "device": "cpu"})
+    for request in sys.argv[1:] or ["vector:0", "pixels:0"]:
+        obs, seeds = request.split(":")
+        for seed in seeds.split(","):
+            config = resolve({"obs": obs, "seed": seed, "device": "cpu"} | SHORT_RUNS[obs])
             first = ours(config)
             others = [side(config, PATIENCE[side.__name__] * first[0]) for side in (tuned, default)]
             row(obs, seed, *(outcome(*each) for each in (first, *others)))

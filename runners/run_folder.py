@@ -1,5 +1,6 @@
 """A run's files. Each is replaced whole, so a crash leaves the previous version."""
 
+import csv
 import json
 import logging
 import os
@@ -155,6 +156,11 @@ class RunFolder:
     def read_summary(self) -> dict[str, Any]:
         """Empty before the first checkpoint."""
         return json.loads(self.summary_file.read_bytes()) if self.summary_file.exists() else {}
+
+    def read_metrics(self) -> list[dict[str, str]]:
+        """Without a last line that a crash or a full disk cut short."""
+        with self.metrics_file.open(encoding="utf-8-sig", newline="") as file:
+            return list(csv.DictReader(line for line in file if line.endswith("\n")))
 
     def pack(self) -> dict[str, bytes]:
         """Every file, by its path within the run."""

@@ -46,16 +46,9 @@ class Games:
         self.metadata: dict[str, Any] = {"render_modes": RENDER_MODES}
         self.metadata["render_fps"] = 1 / (TICK * seat.repeat)
         self._only = [each.observation.get(seat.obs) for each in game.latest.values()]
+        self._names, self._render_mode = [*agents, *opponents], render_mode
         self._painters: list[Any] = []
-        self._window = None
-        if render_mode:
-            from render.window import Window  # pygame takes a while to load
-            from spacewar.picture.painter import Painter
-
-            shown = range(1 if render_mode == "human" else games)
-            self._painters = [Painter(game, [*agents, *opponents], index=each) for each in shown]
-            if render_mode == "human":
-                self._window = Window("Spacewar", self.metadata["render_fps"])
+        self._window: Any = None
 
     def new_space(self) -> spaces.Space[Any]:
         parts = {key: _space(array) for key, array in self.latest.observation.items()}
@@ -69,15 +62,26 @@ class Games:
         }
 
     def stepped(self) -> None:
-        for painter in self._painters:
-            painter.follow()
-        if self._window is not None:
-            self._window.show(self._painters[0].paint())
+        if self._render_mode == "human":
+            from render.window import Window
+
+            self._window = self._window or Window("Spacewar", self.metadata["render_fps"])
+            self._window.show(self._paint(1)[0])
 
     def pictures(self) -> tuple[np.ndarray, ...] | None:
-        if not self._painters:
+        if self._render_mode is None:
             raise ValueError("make the env with render_mode='rgb_array' to render it")
-        return None if self._window else tuple(painter.paint() for painter in self._painters)
+        return self._paint(self.game.games) if self._render_mode == "rgb_array" else None
+
+    def _paint(self, games: int) -> tuple[np.ndarray, ...]:
+        # On first use, since some libraries ask for a render mode and never render.
+        from spacewar.picture.painter import Painter
+
+        while (made := len(self._painters)) < games:
+            self._painters.append(Painter(self.game, self._names, index=made))
+        for painter in self._painters:
+            painter.follow()
+        return tuple(painter.paint() for painter in self._painters)
 
     def close(self) -> None:
         self.game.close()

@@ -1,6 +1,5 @@
 """What runs logged, in groups of equal settings."""
 
-import csv
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,8 +32,7 @@ class Record:
         if "opponents" in settings:
             settings["opponents"] = ",".join(map(player_names.label, settings["opponents"]))
         try:
-            with folder.metrics_file.open(encoding="utf-8-sig", newline="") as file:
-                rows = list(csv.DictReader(file))
+            rows = folder.read_metrics()
             columns = {key: np.array([float(row[key] or "nan") for row in rows]) for key in rows[0]}
         except (ValueError, IndexError) as error:
             raise UsageError(f"{folder.metrics_file} is not a table of numbers: {error}") from error

@@ -25,8 +25,7 @@ class Log:
         self._file = folder.metrics_file
         self._rows: list[dict[str, str | float]] = []
         if self._file.exists():
-            with self._file.open(encoding="utf-8-sig", newline="") as file:
-                self._rows = [row for row in csv.DictReader(file) if int(row["step"]) <= steps]
+            self._rows = [row for row in folder.read_metrics() if int(row["step"]) <= steps]
         self._columns = list(self._rows[0]) if self._rows else []
         self._on_disk = False
         self._writer = SummaryWriter(str(folder.path), purge_step=steps + 1)

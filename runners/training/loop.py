@@ -9,6 +9,8 @@ from typing import Any
 from torch import Tensor
 
 from algos.parts import ranks
+from algos.parts.backbones import Normaliser
+from algos.parts.replay import Replay
 from runners import evaluation, hardware
 from runners.envs import open_env
 from runners.errors import RunError
@@ -152,8 +154,13 @@ class Loop:
 
     def _refuse_non_finite_weights(self) -> None:
         algorithm = self.trainer.algorithm
-        weights = [*algorithm.named_parameters(), *algorithm.policy.named_buffers("policy")]
-        self._refuse_non_finite({name: float(weight.detach().sum()) for name, weight in weights})
+        tensors: dict[str, Tensor] = dict(algorithm.named_parameters())
+        for name, module in algorithm.named_modules():
+            if isinstance(module, Replay | Normaliser):  # these keep what no loss has met yet
+                tensors |= {k: v for k, v in module.named_buffers(name) if v.is_floating_point()}
+        self._refuse_non_finite(
+            {name: float(each.detach().sum()) for name, each in tensors.items()}
+        )
 
     def _refuse_non_finite(self, values: dict[str, float]) -> None:
         if names := [name for name, value in values.items() if not math.isfinite(value)]:

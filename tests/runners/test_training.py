@@ -268,3 +268,26 @@ def test_dear_checkpoints_are_skipped_unless_they_were_asked_for(monkeypatch):
         | {"eval_games": 0}
     )
     assert saved[4:] == [2048]
+
+
+def test_an_infinity_that_waits_in_replay_reaches_no_checkpoint():
+    Path("unlucky.py").write_text("""
+from algos.ddqn import DDQN
+
+class Unlucky(DDQN):
+    def learn(self, rollout):
+        metrics = super().learn(rollout)
+        self.replay["reward"][-1] = float("inf")
+        return metrics
+""")
+    with pytest.raises(RunError, match=r"in replay\.reward by step 512; nothing was saved"):
+        train(algo="unlucky.py", out="run", **QUICK | {"eval_games": 0})
+
+
+def test_a_line_of_metrics_that_was_cut_short_is_dropped(monkeypatch):
+    train(out="whole", **QUICK)
+    crash_at(800, monkeypatch, out="run", **QUICK)
+    with Path("run/metrics.csv").open("a") as file:
+        file.write("89")
+    train(resume="run", quiet=True)
+    assert metrics("run") == metrics("whole")
