@@ -32,6 +32,7 @@ TASKS: dict[str, dict[str, Any]] = {
     "blank": {"obs": "pixels", "blank": True},
     "hard": {"obs": "vector", "config": "hard"},
 }
+GAMES = dict.fromkeys(TASKS, 1000) | {"Blackjack-v1": 10_000}
 ROUNDS, SECONDS = 3, 1.5
 
 
@@ -56,7 +57,8 @@ def with_interval(scores: list[dict[str, float]]) -> str:
     """Over seeds; or for a single seed, over its games."""
     means = torch.tensor([each["mean"] for each in scores])
     found = interval(means) if len(scores) > 1 else scores[0]
-    return f"**{found['mean']:.0f}** ± {found['high'] - found['mean']:.0f}"
+    style = ".2f" if abs(found["mean"]) < 5 else ".0f"
+    return f"**{found['mean']:{style}}** ± {found['high'] - found['mean']:{style}}"
 
 
 def print_rows(algos: str, task: str, seeds: str, timed: bool) -> None:
@@ -68,7 +70,7 @@ def print_rows(algos: str, task: str, seeds: str, timed: bool) -> None:
         if errors := [run.error for run in runs if run.error]:
             row(f"`{algo}`", task, errors[0])
             continue
-        scores = [score(run.path, 1000 if task in TASKS else 100) for run in runs]
+        scores = [score(run.path, GAMES.get(task, 100)) for run in runs]
         steps = runs[0].summary["steps"]
         cells = [
             with_interval(scores),

@@ -1,12 +1,17 @@
 """A window that shows frames at a steady rate, and reads the keyboard."""
 
 import os
+import sys
 
 import numpy as np
 import pygame
 
+_DISPLAY_VARIABLES = {"DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER"}
+
 
 def has_display() -> bool:
+    if sys.platform == "linux" and not _DISPLAY_VARIABLES & os.environ.keys():
+        return False  # and SDL would print errors of its own
     try:
         pygame.display.init()
     except pygame.error:

@@ -64,7 +64,7 @@ def test_tuned_presets_never_change_the_task(algo, obs, preset):
         ({"steps": "many"}, "steps must be a whole number .*not 'many'"),
         ({"envs": True}, "envs must be a number"),
         ({"device": "gpu"}, "device cannot be 'gpu': choose from auto, cpu, cuda"),
-        ({"opponents": "seek,hid"}, "unknown opponents 'hid' .*choose from random"),
+        ({"opponents": "seek,hid"}, "unknown opponent 'hid' .*choose from random"),
         ({"obstacles": 40}, "40 obstacles do not fit this arena; at most 19 do"),
         ({"width": 10}, "width and height must be at least 27"),
         ({"reward": "missing.py", "weights.hits": 1}, "weights.hits would do nothing"),
