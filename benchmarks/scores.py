@@ -74,7 +74,7 @@ def print_rows(algos: str, task: str, seeds: str, timed: bool) -> None:
         steps = runs[0].summary["steps"]
         cells = [
             with_interval(scores),
-            ", ".join(f"{each['mean']:.0f}" for each in scores),
+            ", ".join(f"{each['mean']:.3g}" for each in scores),
             f"{steps / 1e6:.3g}M",
         ]
         if timed:
