@@ -83,7 +83,7 @@ def game(steps: float = 1e9) -> bool:
 
 
 def training(minutes: float = 30) -> bool:
-    """`ddqn` from pixels with every default but its budget, watched from outside."""
+    """`ddqn` from pixels, watched from outside. It saves and evaluates as often as its preset."""
     folder = RunFolder(Path("runs", f"endurance-{os.getpid()}"))
     flags = [
         "--algo",
@@ -99,14 +99,20 @@ def training(minutes: float = 30) -> bool:
     process = psutil.Popen(
         [sys.executable, "-m", "runners", "train", *flags, *often], stderr=subprocess.DEVNULL
     )
-    sizes = []
+    sizes, saving = [], []
     while process.poll() is None:
         sizes.append(process.memory_info().rss / 1e9)
-        time.sleep(minutes / 10)
+        saving.append((folder.path / "checkpoint.pt.partial").exists())
+        time.sleep(0.1)
     medians = [np.median(part) for part in np.array_split(sizes, round(1 / FILLED_BY))]
-    heading("Steps", "GB in each sixth of the run", "Peak GB")
-    steps = folder.read_summary()["steps"]
-    row(f"{steps:,}", ", ".join(f"{each:.3f}" for each in medians), f"{max(sizes):.3f}")
+    heading("Steps", "GB in each sixth of the run", "Peak GB", "Checkpoints", "Time in saving")
+    row(
+        f"{folder.read_summary()['steps']:,}",
+        ", ".join(f"{each:.3f}" for each in medians),
+        f"{max(sizes):.3f}",
+        np.sum(np.diff(np.array(saving, int)) == 1),
+        f"{np.mean(saving):.1%}",
+    )
     return process.returncode == 0 and medians[-1] < medians[1] * (1 + MOST_GROWTH)
 
 
