@@ -12,6 +12,7 @@ _DASHES = ["-", "--", ":"]
 
 def panels(count: int) -> tuple[Figure, list[Any]]:
     figure = Figure((4.2 * count if count > 1 else 6.4, 3.9), dpi=130, layout="constrained")
+    figure.get_layout_engine().set(wspace=0.05)  # type: ignore[union-attr, call-arg]
     axes = list(figure.subplots(1, count, sharey=True, squeeze=False)[0])
     for each in axes:
         each.spines[["top", "right"]].set_visible(False)

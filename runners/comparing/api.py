@@ -103,7 +103,7 @@ def draw(
     plots.legend(figure, all_axes[0], loc="outside upper center", ncols=min(len(groups), 3))
     plots.footnote(
         figure,
-        "Interquartile mean over seeds, with 95% bootstrap bands from three seeds. "
+        "Interquartile mean over seeds, with a 95% bootstrap band if there are at least three. "
         f"Smoothed by a trailing mean over {100 * smoothing:g}% of the run.",
     )
     return figure

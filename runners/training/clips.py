@@ -14,7 +14,7 @@ from runners.watching.films import film_of
 
 _SHARE_OF_TIME = 0.02
 _FIRST_GUESS = 1.0  # seconds that a clip costs
-_SECONDS, _RATE, _HEIGHT = 8, 10, 300
+_SECONDS, _RATE, _HEIGHT = 8, 10, 360
 
 
 class Clips:

@@ -32,12 +32,13 @@ class Log:
         self._events = cast(Any, self._writer.file_writer)
         as_code = textwrap.indent(as_toml(config), "    ")  # or it would be read as Markdown
         self._writer.add_text("settings", as_code, steps + 1)
-        # With no list of columns, TensorBoard's HParams tab takes those of all the runs.
+        # With no list of columns, TensorBoard's HParams tab takes those of all the runs. With no
+        # trial's name, it takes the folder's, and so never merges two runs.
         settings = {
             key: ",".join(map(str, value)) if isinstance(value, list) else value
             for key, value in flatten(as_table(config)).items()
         }
-        self._events.add_summary(hparams_pb(settings, trial_id=folder.path.name), steps + 1)
+        self._events.add_summary(hparams_pb(settings, trial_id=""), steps + 1)
 
     def scalars(self, step: int, seconds: float, values: dict[str, float]) -> None:
         for tag, value in values.items():

@@ -11,7 +11,7 @@ from runners.run_folder import RunFolder
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
-@pytest.mark.parametrize("name", ["format-1-a2c", "format-1-drqn"])
+@pytest.mark.parametrize("name", ["format-1-a2c", "format-1-drqn", "format-2-self-play"])
 def test_a_stored_run_evaluates_and_resumes(name):
     shutil.copytree(FIXTURES / name, "run")
     steps, rows = RunFolder("run").read_checkpoint()["steps"], Path("run/metrics.csv").read_text()
