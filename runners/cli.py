@@ -1,6 +1,7 @@
 """The command line: its commands, and how their errors end it."""
 
 import sys
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -40,7 +41,15 @@ def _repeat_flags(arguments: list[str]) -> list[str]:
     return result
 
 
+def _report_thread_error(failure: Any) -> None:
+    """On a full disk, TensorBoard's writer fails in its thread, and then again in ours."""
+    from_tensorboard = type(failure.thread).__module__.startswith("tensorboard.")
+    if not (from_tensorboard and issubclass(failure.exc_type, OSError)):
+        threading.__excepthook__(failure)
+
+
 def _run(command: Callable[..., Any], arguments: list[str]) -> None:
+    threading.excepthook = _report_thread_error
     try:
         status = command(_repeat_flags(arguments), standalone_mode=False)
     except typer.Abort:

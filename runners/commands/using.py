@@ -67,7 +67,7 @@ def compare(
         list[str] | None, option("FILE", "png, pdf, svg, csv or md; repeatable.")
     ] = None,
 ) -> None:
-    """Group runs by their settings, and compare the groups over seeds."""
+    """Compare groups of runs, over their seeds."""
     from runners.comparing import api
 
     result = api.compare(
@@ -107,7 +107,7 @@ def export(
 
 
 def doctor() -> None:
-    """Show the hardware and the extras that were found, and how to get the rest."""
+    """Show what is installed, and how to get the rest."""
     from runners import diagnosis
 
     for name, found, fix in diagnosis.doctor():

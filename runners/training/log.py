@@ -25,7 +25,7 @@ class Log:
         self._file = folder.metrics_file
         self._rows: list[dict[str, str | float]] = []
         if self._file.exists():
-            self._rows = [row for row in folder.read_metrics() if int(row["step"]) <= steps]
+            self._rows = [dict(row) for row in folder.read_metrics() if int(row["step"]) <= steps]
         self._columns = list(self._rows[0]) if self._rows else []
         self._on_disk = False
         self._writer = SummaryWriter(str(folder.path), purge_step=steps + 1)
