@@ -8,7 +8,6 @@ import pytest
 import torch
 
 import algos.sarsa
-from algos import Rollout
 from runners import evaluate, reproduce_shootout, train
 from runners.config.resolve import resolve
 from runners.errors import UsageError
@@ -51,16 +50,16 @@ def test_the_compiled_path_makes_the_zoos_updates(preset, changes, monkeypatch):
     monkeypatch.setattr(algos.sarsa, "explore", as_the_kernel_chose)
     sums, finished = np.zeros((1, 12), np.float32), np.zeros((1, 1, 12), np.float32)
     steps, networks = [source._scaled(env.current())], set()
-    for _ in range(400):
+    ends = set()
+    while len(steps) < 400 or not {(True, False), (False, True)} <= ends:  # a death and a cut-off
         online.play(env.game.world, twin.learner, nobody(), sums, finished, 1)
         steps.append(source._scaled(env.current()))
         zoo.observe(steps[-2], torch.tensor(env.game.world.actions[0]), steps[-1])
         networks.add(int(twin.learner.settings["network"][0]))
+        ends.add((bool(steps[-1].terminated), bool(steps[-1].truncated)))
+        assert len(steps) < 5000
     twin.give_back()
 
-    ends = Rollout(steps, [torch.zeros(1)] * 400)
-    assert ends.terminated.any()
-    assert ends.truncated.any()
     assert len(networks) > 1 or config.algo != "switching-olgarb"
     assert not greedy or 0.65 < np.mean(greedy) < 0.85  # 0.7 + 0.3 / 5
     expected, found = (
