@@ -45,7 +45,7 @@ REWARDS = {
     "combat": Weights(**_SURVIVAL, hits=0.15, outlived=0.5),
     "sarsa-2006": Weights(alive=1, damage=-5, death=-20, **_KEY_COSTS),
     "olgarb-2006": Weights(alive=1, damage=-1000, death=-10_000, speed_squared=-1, **_KEY_COSTS),
-    "damage": Weights(damage=-5),
+    "tabular-q-2006": Weights(alive=1, damage=-5),
 }
 
 
