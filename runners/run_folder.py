@@ -25,6 +25,7 @@ from runners.formats import FORMAT, upgraded
 
 POLICY_KEYS = ("steps", "spec", "policy")  # the part of a checkpoint that playing needs
 _LOCK = ".lock"
+_LEFTOVERS = {_LOCK, "plugins", "opponents", "config.toml.partial"}  # of a start that was killed
 
 
 class RunFolder:
@@ -58,14 +59,8 @@ class RunFolder:
     def refuse_if_used(self) -> None:
         if self.is_run:
             raise UsageError(f"{self.path} already holds a run; go on with it by --resume")
-        leftovers = {
-            _LOCK,
-            "plugins",
-            "opponents",
-            "config.toml.partial",
-        }  # of a start that was killed
         if self.path.exists() and (
-            not self.path.is_dir() or {file.name for file in self.path.iterdir()} - leftovers
+            not self.path.is_dir() or {file.name for file in self.path.iterdir()} - _LEFTOVERS
         ):
             raise UsageError(f"{self.path} exists and is not an empty folder")
 

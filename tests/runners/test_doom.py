@@ -8,6 +8,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 import torch
@@ -16,8 +17,9 @@ from PIL import Image
 from algos.registry import BUILT_IN
 from runners import evaluate, train, watch
 from runners.agent import build_algorithm
+from runners.comparing.records import Record
 from runners.config.resolve import resolve
-from runners.doom.study import write_report
+from runners.doom.study import _FINDINGS, write_report
 from runners.envs import open_env
 from runners.errors import RunError, UsageError
 
@@ -129,3 +131,15 @@ def test_nothing_is_left_behind(stop):
     assert {path.name for path in Path().iterdir()} == {"run", "scratch"}
     assert not list(Path("scratch").glob("tmp*"))
     assert Path("run/checkpoint.pt").exists() == (stop == signal.SIGINT)
+
+
+def test_the_posts_findings_are_read_off_the_curves():
+    def run(kills):
+        columns = {"episode/count": np.full(len(kills), 100.0), "episode/kills": np.array(kills)}
+        return [Record(Path(), {}, columns)]
+
+    steady, swinging = run([1, 8, 9, 10, 11]), run([1, 2, 13, 3, 12])
+    posts = {"ddqn": steady, "a2c": swinging, "reinforce": run([1, 2, 3, 4, 4])}
+    for test in list(_FINDINGS.values())[:3]:
+        assert test(posts)[0]
+        assert not test(posts | {"ddqn": swinging, "a2c": steady})[0]
