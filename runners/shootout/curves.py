@@ -38,7 +38,7 @@ class Curves:
 
 
 def bounds(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-    """The 95% interval of the mean over trials, which one trial cannot give."""
-    if len(samples) < 2:
+    """The 95% interval of the mean over trials, which with two is too wide to draw."""
+    if len(samples) < 3:
         return None
     return samples.mean(axis=0) - margin(samples), samples.mean(axis=0) + margin(samples)

@@ -68,7 +68,7 @@ def _points(curves: Curves, panels: Panels) -> Iterator[dict[str, Any]]:
     lines = {line[:2]: None for panel in panels.values() for line in _lines(curves, panel)}
     for name, player in lines:
         for games, epoch in zip(curves.epoch_ends, curves.of(name, player).T, strict=True):
-            spread = [*(bounds(epoch) or ()), epoch.std(ddof=1)] if len(epoch) > 1 else [""] * 3
+            spread = [*(bounds(epoch) or ("", "")), epoch.std(ddof=1) if len(epoch) > 1 else ""]
             values = ["" if value == "" else f"{value:.1f}" for value in (epoch.mean(), *spread)]
             row = {"experiment": name, "player": player, "trials": len(epoch), "games": games}
             yield row | dict(zip(("mean", "low", "high", "deviation"), values, strict=True))
@@ -87,7 +87,7 @@ def _draw_means(curves: Curves, panels: Panels, published: dict[str, Any]) -> An
         _finish(axes, title)
     all_axes[0].set(ylabel="Mean lifetime (s)", ylim=(0, None))
     marks = " Diamonds: where the published curves end." if curves.games == 50_000 else ""
-    plots.footnote(figure, f"Bands: 95% intervals over trials.{marks}")
+    plots.footnote(figure, f"Bands: 95% intervals, given three trials or more.{marks}")
     return figure
 
 
@@ -106,4 +106,6 @@ def _finish(axes: Any, title: str) -> None:
     axes.set_title(title, fontsize="medium")
     plots.counts_along(axes, "Games")
     if axes.lines:
-        plots.legend(axes, axes, ncols=1 + (len(axes.lines) > 6))
+        is_alone = len(axes.figure.axes) == 1
+        beside = {"loc": "center left", "bbox_to_anchor": (1.02, 0.5)} if is_alone else {}
+        plots.legend(axes, axes, **beside)

@@ -126,7 +126,7 @@ def test_the_study_goes_on_from_its_finished_trials():
     results = [json.loads(file.read_text())["lifetimes"] for file in first.parent.iterdir()]
     assert first.stat().st_mtime_ns == written
     assert results[0] != results[1]
-    assert f"| {np.mean([each['seek'][-5:] for each in results]):.0f} (" in report
+    assert f"| {np.mean([each['seek'][-5:] for each in results]):.0f} " in report.splitlines()[8]
     assert {"figure-7.png", "figure-7.csv"} < {file.name for file in Path("study").iterdir()}
     with pytest.raises(UsageError, match="unknown figure '3'"):
         reproduce_shootout(figures="3")
