@@ -59,8 +59,8 @@ def write_report(folder: Path) -> str:
     finished = [each for each in records.find([folder]) if _final_kills(each)]
     if not finished:
         raise RunError(f"no run in {folder} has a final evaluation")
-    by_algo = {a: [r for r in finished if r.settings["algo"] == a] for a in (*MAIN, *VARIANTS)}
-    groups = {algo: group for algo, group in by_algo.items() if group}
+    in_order = [r for algo in (*MAIN, *VARIANTS) for r in finished if r.settings["algo"] == algo]
+    groups = records.grouped(in_order)  # runs of one agent at other settings are not its seeds
     draw(groups, _KILLS, _SMOOTHING, ("episodes", "minutes")).savefig(folder / "kills.png")
     tables.write_csv(folder / "kills.csv", [row for each in finished for row in _points(each)])
     verdicts = []
@@ -89,12 +89,12 @@ def _points(record: Record) -> list[dict[str, Any]]:
     ]
 
 
-def _row(algo: str, group: list[Record]) -> dict[str, Any]:
+def _row(name: str, group: list[Record]) -> dict[str, Any]:
     means = [_final_kills(record)["mean"] for record in group]
     kills: Any = interval(torch.tensor(means)) if len(group) > 1 else _final_kills(group[0])
     return {
-        "Agent": algo,
-        "Published": _PUBLISHED.get(algo, ""),
+        "Agent": name,
+        "Published": _PUBLISHED.get(group[0].settings["algo"], ""),
         "Reproduced": tables.with_interval(kills["mean"], kills["low"], kills["high"], ".1f"),
         "Each seed": ", ".join(f"{mean:.1f}" for mean in means),
         "Steps": f"{group[0].columns['step'][-1]:,.0f}",

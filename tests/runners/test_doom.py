@@ -56,6 +56,19 @@ def test_the_posts_task():
     assert (fresh == fresh[0]).all()
 
 
+def test_the_best_preset_sees_the_horizon_unshrunk_and_pays_more_for_a_bullet():
+    whole = {"doom.top": 0, "doom.bottom": 1, "doom.frame_height": 120}
+    episodes = []
+    for changes in ({}, whole):
+        with closing(open_env(resolve(changes, "doom-best"), 1, CPU)) as env:
+            env.reset((0,))
+            episodes.append(episode(env, ATTACK))
+    band, screen = (torch.cat([step.observation["pixels"] for step in each]) for each in episodes)
+    assert torch.equal(band, screen[:, :, 50:70])
+    costs = [round(float(step.tallies[0, 0] - step.reward[0]), 3) for step in episodes[0][:-1]]
+    assert {0, 0.5} <= set(costs) <= {0, 0.1, 0.5, 0.6}
+
+
 def test_every_deep_algorithm_learns_from_it(make_trainer):
     trainer = make_trainer(env="doom", envs=2)
     for algo in BUILT_IN:
@@ -75,6 +88,10 @@ def test_runs_report_kills_record_and_make_the_studys_report():
     kills = run.summary["evaluation"]["kills"]["mean"]
     assert 0 <= evaluate("study/a", games=1)["kills"]["mean"] <= 26
     assert f"| {kills:.1f} (" in write_report(Path("study"))
+    train(out="study/b", steps=400, seed=1, **SMALL)
+    report = write_report(Path("study"))
+    assert "| a2c steps=400 " in report
+    assert "| a2c steps=600 " in report
     watch("study/a", out="doom.gif", seconds=1)
     assert Image.open("doom.gif").n_frames > 10
     assert {path.name for path in Path().iterdir()} == {"study", "doom.gif"}
