@@ -6,14 +6,16 @@ Each has the agent's seat and actions. Braking is what its reward's speed penalt
 """
 
 from collections.abc import Callable
+from typing import Any
 
 from timing import heading, row
 
 # isort: split
 import numpy as np
+import torch
 
 from runners.config.resolve import resolve
-from runners.evaluation import margin
+from runners.evaluation import interval
 from runners.players import seat_of
 from runners.seeds import Stream
 from runners.tables import with_interval
@@ -46,8 +48,8 @@ def measure(script: Callable[[np.ndarray], np.ndarray]) -> None:
         distance += TICK * abs(ships["velocity"][playing]).sum()
         game.step({0: script(ships)})
         playing &= ~(game.latest[0].terminated | game.latest[0].truncated)
-    mean, half = lifetimes.mean(), float(margin(lifetimes))
-    lifetime = with_interval(mean, mean - half, mean + half, ".0f")
+    found: Any = interval(torch.from_numpy(lifetimes))
+    lifetime = with_interval(found["mean"], found["low"], found["high"], ".0f")
     row(script.__name__, lifetime, f"{distance / lifetimes.sum():.1f}")
 
 
