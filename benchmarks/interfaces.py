@@ -21,7 +21,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from timing import heading, print_machine, rate, row, spread
+from timing import config_for, heading, print_machine, rate, row, spread
 
 # isort: split
 import gymnasium as gym
@@ -131,7 +131,7 @@ def frame_rates(device: str, games: int, **settings: Any) -> str:
 
 
 def open_trainer(device: str, **settings: Any) -> Trainer:
-    trainer = Trainer(resolve({"device": device, **settings}, None if device == "cpu" else "gpu"))
+    trainer = Trainer(config_for(device, **settings))
     for _ in range(max(5, 40 // trainer.config.learner.cycle)):
         trainer.cycle()
     return trainer

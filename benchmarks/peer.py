@@ -1,6 +1,7 @@
 """Stable-Baselines3 on our batched game and renderer, with the layers and batches of a config.
 
-Its layers are written as its users write them, with plain `torch.nn`.
+Its layers are written as its users write them, with plain `torch.nn`. It takes only NumPy arrays,
+so on a GPU each step is copied to the host and back.
 """
 
 from typing import Any
@@ -14,36 +15,38 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import VecEnv
 from torch import nn
 
+from runners import hardware
 from runners.config.schema import Config
 from runners.envs.spacewar import SpacewarEnv
 
 
 class BatchedGame(VecEnv):
     def __init__(self, config: Config) -> None:
-        env = SpacewarEnv(config, config.envs, torch.device("cpu"))
+        env = SpacewarEnv(config, config.envs, hardware.choose_device(config.device))
         self.game, self.key = env.game, config.obs
+        self.copy = env.game.device.get if env.game.device.is_gpu else np.ndarray.copy
         self.series = config.seed
         shape = env.spec.shapes[self.key]
         bounds = (0, 255, shape, np.uint8) if self.key == "pixels" else (-np.inf, np.inf, shape)
         super().__init__(config.envs, spaces.Box(*bounds), spaces.Discrete(env.spec.actions))
 
     def reset(self) -> np.ndarray:
-        return self.game.reset(self.series)[0].observation[self.key].copy()
+        return self.copy(self.game.reset(self.series)[0].observation[self.key])
 
     def step_async(self, actions: np.ndarray) -> None:
         self.actions = actions
 
     def step_wait(self) -> Any:
         step = self.game.step({0: self.actions})[0]
-        observation, ended = step.observation[self.key].copy(), step.terminated | step.truncated
+        observation, truncated = self.copy(step.observation[self.key]), self.copy(step.truncated)
+        ended = self.copy(step.terminated) | truncated
         infos: list[dict[str, Any]] = [{}] * self.num_envs
         for index in np.flatnonzero(ended):
-            cut_off = step.truncated[index]
             infos[index] = {
                 "terminal_observation": observation[index],
-                "TimeLimit.truncated": cut_off,
+                "TimeLimit.truncated": truncated[index],
             }
-        return observation, step.reward.copy(), ended, infos
+        return observation, self.copy(step.reward), ended, infos
 
     def close(self) -> None:
         self.game.close()
@@ -78,7 +81,7 @@ def peer(config: Config, env: VecEnv, **more: Any) -> Any:
     shared: dict[str, Any] = more | {
         "policy": "MlpPolicy",
         "env": env,
-        "device": "cpu",
+        "device": config.device,
         "policy_kwargs": {"features_extractor_class": SameLayers, "net_arch": []},
     }
     if config.algo == "a2c":

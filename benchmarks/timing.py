@@ -3,22 +3,43 @@
 import statistics
 import time
 from collections.abc import Callable
+from typing import Any
 
 from runners import hardware  # before torch, for the commands' OpenMP setting
 
 # isort: split
 import torch
 
+from runners.config.resolve import resolve
+from runners.config.schema import Config
+
+_MOST_QUEUED = 16  # calls by which a GPU may run behind the host
+
+
+def preset(device: str) -> str | None:
+    return None if device == "cpu" else "gpu"
+
+
+def config_for(device: str, **settings: Any) -> Config:
+    return resolve({"device": device, **settings}, preset(device))
+
 
 def rate(work: Callable[[], object], units: int, seconds: float) -> float:
     """Units a second, calling `work` again and again for about this long."""
+    _wait_for_gpu()
     began, calls = time.perf_counter(), 0
     while time.perf_counter() - began < seconds:
         work()
         calls += 1
-    if torch.cuda.is_initialized():  # a GPU runs behind the host
-        torch.cuda.synchronize()
+        if calls % _MOST_QUEUED == 0:
+            _wait_for_gpu()
+    _wait_for_gpu()
     return calls * units / (time.perf_counter() - began)
+
+
+def _wait_for_gpu() -> None:
+    if torch.cuda.is_initialized():
+        torch.cuda.synchronize()
 
 
 def spread(values: list[float], style: str = ",.0f") -> str:

@@ -23,7 +23,8 @@ SHAPE = np.dtype(
         ("taper", "f4"),  # change of radius for each pixel along the stroke
         ("shade", "f4"),  # 0 to 1
         ("plane", "f4"),
-    ]
+    ],
+    align=True,  # or a GPU reads and writes it a byte at a time
 )
 
 

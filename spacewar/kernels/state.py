@@ -74,7 +74,7 @@ EVENT_NAMES = (
     "fire",
     "outlived",
 )
-EVENTS = np.dtype([(name, "f4") for name in EVENT_NAMES])
+EVENTS = np.dtype([(name, "f4") for name in EVENT_NAMES], align=True)
 
 SEAT = np.dtype(
     [
