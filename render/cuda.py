@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from render.kernel import GPU_LANES, Array, Kernel, Launch, Order, specialise, whole_copy
+from render.kernel import GPU_LANES, Array, Kernel, Launch, specialise
 
-_MOST_THREADS = 64  # in a block
-_WARPS_AT_ONCE = 16  # on one multiprocessor, with the registers that the game needs
+_THREADS_PER_BLOCK = 64
 KERNEL: Any = None  # see `specialise`
 
 
@@ -22,14 +21,12 @@ class Cuda:
 
     is_gpu = True
     lanes = GPU_LANES
-    order: Order = "F"  # neighbouring threads then read neighbouring records
 
     def __init__(self, index: int, current_stream: Callable[[], int]) -> None:
         cuda.select_device(index)
         cuda.config.CUDA_LOW_OCCUPANCY_WARNINGS = False
         cuda.config.CUDA_ARRAY_INTERFACE_SYNC = False
         self.index = index
-        self._warps = cuda.get_current_device().MULTIPROCESSOR_COUNT * _WARPS_AT_ONCE
         self.current_stream = current_stream
 
     def _stream(self) -> Any:
@@ -41,7 +38,7 @@ class Cuda:
     def get(self, array: Array) -> np.ndarray:
         self._stream().synchronize()
         host: np.ndarray = array.copy_to_host()
-        return host if host.flags.c_contiguous else whole_copy(host)
+        return host
 
     def assign(self, array: Array, host: np.ndarray) -> None:
         self._stream().synchronize()
@@ -49,10 +46,8 @@ class Cuda:
         cuda.synchronize()
 
     def bind(self, kernel: Kernel, count: int, batch: tuple[Array, ...]) -> Launch:
-        # A warp takes every branch that any of its games does, so fill warps only when we must.
-        threads = min(-(-count // self._warps), _MOST_THREADS)
-        launcher, blocks = _cuda_launcher(kernel), -(-count // threads)
-        return lambda: launcher[blocks, threads, self._stream()](count, batch)
+        launcher, blocks = _cuda_launcher(kernel), -(-count // _THREADS_PER_BLOCK)
+        return lambda: launcher[blocks, _THREADS_PER_BLOCK, self._stream()](count, batch)
 
 
 def _launch_on_cuda(count: int, batch: tuple[Array, ...]) -> None:

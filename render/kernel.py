@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 from types import FunctionType, ModuleType
-from typing import Any, Literal, Protocol, TypeAlias, TypeVar, cast
+from typing import Any, Protocol, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
@@ -20,7 +20,6 @@ Array: TypeAlias = Any  # a NumPy array, or its twin in GPU memory
 Record: TypeAlias = Any  # one element of a structured array; its fields are attributes
 Kernel: TypeAlias = Callable[[int, Any], None]
 Launch: TypeAlias = Callable[[], None]
-Order: TypeAlias = Literal["C", "F"]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 F: Any = np.float32
@@ -43,7 +42,6 @@ class Device(Protocol):
 
     is_gpu: bool
     lanes: int  # how many threads should share the pixels of one frame
-    order: Order  # the quickest for [indices, records]
 
     def put(self, host: np.ndarray) -> Array:
         """Move an array to this device. The caller gives up `host`."""
@@ -63,13 +61,13 @@ class Cpu:
 
     is_gpu = False
     lanes = 1
-    order: Order = "C"
 
     def put(self, host: np.ndarray) -> Array:
         return host
 
     def get(self, array: Array) -> np.ndarray:
-        return whole_copy(array)
+        # By way of bytes, since NumPy's own copy leaves the padding in records uninitialised.
+        return np.frombuffer(bytearray(array.tobytes()), array.dtype).reshape(array.shape)
 
     def assign(self, array: Array, host: np.ndarray) -> None:
         array[...] = host
@@ -78,11 +76,6 @@ class Cpu:
         # Finding the batch's types at each call would cost more than a step of one game.
         compiled = _cpu_launcher(kernel).compile((numba.int64, numba.typeof(batch)))
         return partial(compiled, count, batch)
-
-
-def whole_copy(array: np.ndarray) -> np.ndarray:
-    """In C order. NumPy's own copy leaves the padding in records uninitialised."""
-    return array.view(f"V{array.itemsize}").copy().view(array.dtype)
 
 
 def _launch_on_cpu(count: int, batch: tuple[Array, ...]) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from render.choose import RendererName
-from render.kernel import Array, Cpu, Device, Order
+from render.kernel import Array, Cpu, Device
 from spacewar.kernels import state
 from spacewar.kernels.state import World
 from spacewar.kernels.step import step_game
@@ -210,8 +210,8 @@ def _seat_table(lineup: Sequence[Seat | str], period: int, play_out: bool) -> np
 def _allocate(
     device: Device, games: int, rules: Rules, record: np.ndarray, table: np.ndarray
 ) -> World:
-    def zeros(dtype: np.dtype | type, *shape: int, order: Order = "C") -> Array:
-        return device.put(np.zeros(shape, dtype, order))
+    def zeros(dtype: np.dtype | type, *shape: int) -> Array:
+        return device.put(np.zeros(shape, dtype))
 
     seats, events = len(table), len(state.EVENT_NAMES)
     event_values = zeros(np.float32, games, seats * events)
@@ -220,9 +220,9 @@ def _allocate(
         rules=device.put(record),
         seats=device.put(table),
         games=zeros(state.GAME, games),
-        ships=zeros(state.SHIP, games, seats, order=device.order),
-        obstacles=zeros(state.OBSTACLE, games, rules.obstacles, order=device.order),
-        bullets=zeros(state.BULLET, games, seats * rules.clip, order=device.order),
+        ships=zeros(state.SHIP, games, seats),
+        obstacles=zeros(state.OBSTACLE, games, rules.obstacles),
+        bullets=zeros(state.BULLET, games, seats * rules.clip),
         events=event_values.view(state.EVENTS),
         event_values=event_values.reshape(games, seats, events),
         vectors=zeros(np.float32, vector_slots, games, vector_size(rules.obstacles, seats)),

@@ -144,9 +144,8 @@ def _average_gradients(optimiser: torch.optim.Optimizer, *_: Any) -> None:
 
 
 def _refuse_oversized_batch(config: Config, device: torch.device) -> None:
-    # Two games, drawn without OpenGL, tell the shapes at almost no cost. On a GPU, the arrays of
-    # one alone have another layout, for which the kernels would compile again.
+    # One game, drawn without OpenGL, tells the shapes at almost no cost.
     cheap = config.model_copy(update={"renderer": "kernel", "processes": "never"})
-    with closing(open_env(cheap, min(config.envs, 2), device)) as env, as_usage_errors():
+    with closing(open_env(cheap, 1, device)) as env, as_usage_errors():
         bytes_each = (config.learner.cycle + 1) * env.spec.working_bytes
         make_setup(config, env.spec, device).reserve("envs", config.envs, bytes_each)

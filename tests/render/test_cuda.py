@@ -76,7 +76,7 @@ class Simulated(Cuda):
     put, get, assign = Cpu.put, Cpu.get, Cpu.assign  # the simulator's arrays cannot be compiled for
 
     def __init__(self):
-        self._stream, self._warps = lambda: 0, 2
+        self._stream = lambda: 0
 
 def reward(events):
     return events.alive - events.speed
