@@ -38,6 +38,8 @@ def test_kernels_compile_to_ptx_without_float64(name, monkeypatch):
         "stack": (scene.push_frame, screen._stack),
         "reward": (reward_kernel(reward), (env.world.events[:, 0], step.valid, step.reward)),
     }[name]
+    records = [array.dtype for array in batch if array.dtype.names]
+    assert all(record.isalignedstruct for record in records)  # or they are read byte by byte
     ptx = compile_to_ptx(kernel, batch)
     assert ".entry" in ptx
     assert re.findall(r"\S*\.f64\S*", ptx) == []

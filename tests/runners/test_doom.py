@@ -66,7 +66,7 @@ def test_the_best_preset_sees_the_horizon_unshrunk_and_pays_more_for_a_bullet():
     band, screen = (torch.cat([step.observation["pixels"] for step in each]) for each in episodes)
     assert torch.equal(band, screen[:, :, 50:70])
     costs = [round(float(step.tallies[0, 0] - step.reward[0]), 3) for step in episodes[0][:-1]]
-    assert {0, 0.5} <= set(costs) <= {0, 0.1, 0.5, 0.6}
+    assert {0, 0.6} <= set(costs) <= {0, 0.1, 0.6, 0.7}
 
 
 def test_every_deep_algorithm_learns_from_it(make_trainer):
