@@ -51,8 +51,7 @@ def speed(algo: str, settings: dict[str, Any]) -> float:
     flags = {key: value for key, value in settings.items() if key != "config"}
     with closing(Trainer(resolve(flags | {"algo": algo}, settings.get("config")))) as trainer:
         trainer.cycle()
-        seconds = SECONDS if trainer.device.type == "cpu" else SECONDS / 5
-        rates = [rate(trainer.cycle, trainer.cycle_steps, seconds) for _ in range(1 + ROUNDS)]
+        rates = [rate(trainer.cycle, trainer.cycle_steps, SECONDS) for _ in range(1 + ROUNDS)]
     return np.median(rates[1:])
 
 

@@ -23,7 +23,7 @@ LEARNERS: dict[str, dict[str, Any]] = {
     "recurrent-ppo": {"algo": "ppo", "memory": 64},
     "ddqn": {"algo": "ddqn"},
 }
-ROUNDS = 5
+ROUNDS, SECONDS = 5, 1.0
 
 
 def compare(name: str, device: str, settings: dict[str, Any]) -> None:
@@ -39,8 +39,7 @@ def compare(name: str, device: str, settings: dict[str, Any]) -> None:
             side()
         for _ in range(4 * trainer.captures):  # until the cycle is a graph
             trainer.cycle()
-        seconds = 1.0 if device == "cpu" else 0.3
-        rates = [[rate(side, steps, seconds) for side in sides] for _ in range(ROUNDS)]
+        rates = [[rate(side, steps, SECONDS) for side in sides] for _ in range(ROUNDS)]
     batch = f"{config.envs} x {config.learner.cycle}"
     ratios = spread([ours / theirs for ours, theirs in rates], ".2f")
     row(name, config.obs, batch, *map(spread, zip(*rates, strict=True)), ratios)
