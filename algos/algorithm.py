@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, TypeAlias
+from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 
 import torch
 from pydantic import BaseModel, ConfigDict, Field
@@ -16,6 +16,7 @@ Metrics: TypeAlias = dict[str, Tensor]  # scalars by TensorBoard tag
 _MOST_OF_MEMORY = 0.7  # for any one thing
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
+Decay = Annotated[float, Field(ge=0, lt=1)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Count = Annotated[int, Field(ge=1)]
@@ -41,6 +42,14 @@ class Settings(BaseModel):
     warm_up: Fraction = 0.01
     """The share of training over which the learning rate rises from zero."""
     max_gradient_norm: Positive = 1.0
+    optimiser: Literal["adam", "muon"] = "adam"
+    """Muon takes the hidden matrices, and leaves the other weights to Adam."""
+    adam_beta1: Decay = 0.9
+    adam_beta2: Decay = 0.99
+    adam_epsilon: Positive = 1e-8
+    muon_rate: Positive = 10.0
+    """Muon's learning rate, as a multiple of `learning_rate`."""
+    muon_momentum: Decay = 0.9
 
 
 @dataclass(frozen=True)
@@ -53,6 +62,7 @@ class Setup:
     bfloat16: bool = False
     normalise: bool = False
     memory: float = math.inf  # bytes that the device has
+    fused: bool = True  # whether CPU kernels may stand in for torch's operations
 
     def reserve(self, name: str, count: int, bytes_each: float) -> None:
         """Refuse a setting whose `count` things would not fit, before they are allocated."""
@@ -74,7 +84,7 @@ class Setup:
     def backbone(self, *keys: str) -> Backbone:
         """A new copy of the run's backbone, on these parts of the observation or on all."""
         shapes = self.shapes(*keys)
-        return Backbone(self.encoder(shapes), shapes, self.bfloat16, self.normalise)
+        return Backbone(self.encoder(shapes), shapes, self.bfloat16, self.normalise, self.fused)
 
 
 class Policy(nn.Module):
@@ -101,6 +111,7 @@ class Algorithm(nn.Module):
     """
 
     Settings: type[Settings] = Settings
+    family: ClassVar[str] = ""  # its members share the presets of this name
     capturable: ClassVar[bool] = False  # a cycle has fixed shapes and never reads a tensor's value
     policy: Policy
 

@@ -1,9 +1,9 @@
 """What passes between a batched env and an algorithm."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypedDict
 
 import torch
 from torch import Tensor
@@ -30,6 +30,17 @@ class TimeStep(NamedTuple):
     tallies: Tensor  # [envs, any]; summed over an episode, they give `Env.scores`
 
 
+class Members(TypedDict):
+    """Like things, side by side in a vector. One whose values are all zero is absent.
+
+    A role is `angle` (in half turns; the first is the bearing), `distance` (up to about 1),
+    `speed` or `level`.
+    """
+
+    count: int
+    roles: tuple[str, ...]  # of one thing's values
+
+
 @dataclass(frozen=True)
 class EnvSpec:
     envs: int
@@ -38,6 +49,8 @@ class EnvSpec:
     frame_stack: int = 1  # images are this many frames along the channels, oldest first
     longest_episode: int = 10_000  # in decisions
     opponents: int = 0  # other players in each game
+    sets: dict[str, tuple[Members, ...]] = field(default_factory=dict)  # that begin a vector
+    turn: float = 0.0  # radians by which the camera may turn, either way, between two frames
 
     @property
     def stored_bytes(self) -> int:

@@ -39,6 +39,7 @@ class DDQN(Algorithm):
     """Q-learning from replay. The online network picks the next action; the target values it."""
 
     Settings: type[DDQNSettings] = DDQNSettings
+    family = "replay"
     capturable = True
     settings: DDQNSettings
     policy: Greedy

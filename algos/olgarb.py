@@ -7,10 +7,9 @@ from algos.algorithm import Algorithm, Fraction, Metrics, NonNegative, Setup
 from algos.contracts import Rollout, TimeStep
 from algos.parts import ranks
 from algos.parts.actor_critic import ActorCritic
-from algos.parts.env_gradients import env_gradients
 from algos.parts.losses import log_probability_and_entropy, masked_mean
 from algos.parts.optimiser import linear
-from algos.parts.traces import Traces, TraceSettings
+from algos.parts.traces import TraceSettings, traces_for
 
 
 class OlgarbSettings(TraceSettings):
@@ -26,6 +25,7 @@ class Olgarb(Algorithm):
     """Online policy gradient with traces, against the average reward; it learns no values."""
 
     Settings = OlgarbSettings
+    family = "traces"
     capturable = True
     settings: OlgarbSettings
     policy: ActorCritic
@@ -33,7 +33,7 @@ class Olgarb(Algorithm):
     def __init__(self, settings: OlgarbSettings, setup: Setup) -> None:
         super().__init__(settings, setup)
         self.policy = ActorCritic(setup)
-        self.traces = Traces(self.policy.network, settings, setup)
+        self.traces = traces_for(self.policy.network, settings, setup)
         self.reward_sum = nn.Buffer(torch.zeros((), dtype=torch.float64))
         self.reward_count = nn.Buffer(torch.zeros((), dtype=torch.int64))
 
@@ -48,7 +48,9 @@ class Olgarb(Algorithm):
         self.reward_count.add_(ranks.total(valid.sum()))
         baseline = (self.reward_sum / self.reward_count.clamp(min=1)).float()
 
-        scores, gradients = env_gradients(network, step.observation, actions, _log_probability)
+        scores, gradients = self.traces.gradients(
+            network, step.observation, actions, _log_probability
+        )
         entropy = -masked_mean(scores, valid)
         decay = linear(1, settings.final_entropy_weight, self.setup.progress)
         bonus = settings.entropy_weight * decay * (-scores - entropy)

@@ -12,9 +12,8 @@ from algos.parts.action_values import (
     explore,
     of_action,
 )
-from algos.parts.env_gradients import env_gradients
 from algos.parts.losses import masked_mean
-from algos.parts.traces import Traces, TraceSettings
+from algos.parts.traces import TraceSettings, traces_for
 
 
 class SarsaSettings(ExplorationSettings, DuelingHeadSettings, TraceSettings):
@@ -25,6 +24,7 @@ class Sarsa(Algorithm):
     """On-policy TD learning with eligibility traces; an update after every step."""
 
     Settings = SarsaSettings
+    family = "traces"
     capturable = True
     settings: SarsaSettings
     policy: Greedy
@@ -32,7 +32,7 @@ class Sarsa(Algorithm):
     def __init__(self, settings: SarsaSettings, setup: Setup) -> None:
         super().__init__(settings, setup)
         self.policy = Greedy(setup, settings.dueling, stream_width=settings.stream_width)
-        self.traces = Traces(self.policy.network, settings, setup)
+        self.traces = traces_for(self.policy.network, settings, setup)
         # An update needs the next action, so it is chosen a step early.
         self.next_actions = nn.Buffer(torch.randint(setup.spec.actions, (setup.spec.envs,)))
 
@@ -47,7 +47,7 @@ class Sarsa(Algorithm):
         greedy = self.policy.values(outputs).argmax(dim=-1)
         self.next_actions.copy_(explore(greedy, epsilon, self.setup.spec.actions))
 
-        values, gradients = env_gradients(network, step.observation, actions, _action_value)
+        values, gradients = self.traces.gradients(network, step.observation, actions, _action_value)
         next_values = _action_value(outputs, self.next_actions) * ~following.terminated
         errors = following.reward + settings.gamma * next_values - values
         kept = settings.gamma * settings.trace_lambda * ~step.first

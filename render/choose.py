@@ -1,10 +1,9 @@
 """The fixed rule that picks a rasteriser."""
 
-import logging
-from functools import cache
+from contextlib import suppress
 from typing import Any, Literal, TypeAlias
 
-from render.gl import GlRenderer, OpenGlUnavailableError
+from render import gl
 from render.kernel import Device
 from render.raster import KernelRenderer
 from render.shapes import Canvas, Renderer
@@ -13,23 +12,18 @@ RendererName: TypeAlias = Literal["auto", "gl", "kernel"]
 
 
 def open_renderer(name: RendererName, canvas: Canvas, device: Device) -> Renderer:
-    """`auto` is OpenGL on a CPU if it opens, and the kernel on a GPU, where graphs need it."""
-    if name == "kernel" or (name == "auto" and device.is_gpu):
-        return KernelRenderer(canvas, device)
-    if device.is_gpu:
-        from render.interop import InteropRenderer
-
-        gpu: Any = device
-        return InteropRenderer(canvas, gpu)
-    try:
-        return GlRenderer(canvas)
-    except OpenGlUnavailableError as error:
-        if name == "gl":
-            raise
-        _warn_once(f"Drawing with the kernel rasteriser: {error}")
-        return KernelRenderer(canvas, device)
+    """`auto` is OpenGL on a graphics card. The kernel is several times as quick as software."""
+    if name == "gl":
+        return _open_gl(canvas, device)
+    if name == "auto" and (device.is_gpu or gl.has_graphics_card()):
+        with suppress(gl.OpenGlUnavailableError):
+            return _open_gl(canvas, device)
+    return KernelRenderer(canvas, device)
 
 
-@cache
-def _warn_once(message: str) -> None:
-    logging.getLogger(__name__).warning(message)
+def _open_gl(canvas: Canvas, device: Any) -> Renderer:
+    if not device.is_gpu:
+        return gl.GlRenderer(canvas)
+    from render.interop import InteropRenderer
+
+    return InteropRenderer(canvas, device)

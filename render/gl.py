@@ -1,6 +1,7 @@
 """The moderngl rasteriser: every plane is a tile of one offscreen framebuffer."""
 
 import sys
+from functools import cache
 from typing import Any
 
 import moderngl
@@ -8,6 +9,8 @@ import numpy as np
 
 from render.kernel import Array, Cpu, device_function
 from render.shapes import SHAPE, Canvas
+
+_SOFTWARE = ("llvmpipe", "softpipe", "swrast", "swiftshader", "software", "basic render")
 
 # Tiles fill a column before the next begins, so each column reads back as whole planes. Image y
 # runs up the framebuffer, because OpenGL reads the bottom row first.
@@ -56,6 +59,18 @@ def open_context(**options: Any) -> moderngl.Context:
             f"no OpenGL context opens ({error}); "
             "on Debian or Ubuntu, `apt install libegl1 libgl1 libgl1-mesa-dri` provides one"
         ) from error
+
+
+@cache
+def has_graphics_card() -> bool:
+    """Whether a context opens, on a driver that is not software."""
+    try:
+        context = open_context()
+    except OpenGlUnavailableError:
+        return False
+    driver = context.info["GL_RENDERER"].lower()
+    context.release()
+    return not any(name in driver for name in _SOFTWARE)
 
 
 class Framebuffer:

@@ -32,8 +32,13 @@ _FEWEST_WORTH_THREADING = 16
 
 
 def device_function(function: Function) -> Function:
-    """Compile for use in kernels. It may not allocate, which spares all reference counting."""
-    options = {"_nrt": False, "forceinline": True, "no_cfunc_wrapper": True}
+    """Compile for kernels alone to call. It may not allocate, which spares reference counting."""
+    options = {
+        "_nrt": False,
+        "forceinline": True,
+        "no_cfunc_wrapper": True,
+        "no_cpython_wrapper": True,
+    }
     return cast(Function, numba.njit(**options, **_JIT_OPTIONS)(function))
 
 

@@ -1,5 +1,7 @@
 """Building a run's algorithm."""
 
+from functools import partial
+
 import torch
 
 from algos import Algorithm, EnvSpec, Setup
@@ -9,13 +11,17 @@ from runners.errors import as_usage_errors
 
 
 def make_setup(config: Config, spec: EnvSpec, device: torch.device) -> Setup:
+    encoder = plugins.encoder(config.backbone)
+    if not plugins.is_file(config.backbone):
+        encoder = partial(encoder, settings=config.network, spec=spec)
     return Setup(
         spec,
         progress=torch.zeros((), device=device),
-        encoder=plugins.encoder(config.backbone),
+        encoder=encoder,
         bfloat16=hardware.uses_bfloat16(config.precision, config.backbone, spec, device),
         normalise=config.normalise,
         memory=hardware.memory(device),
+        fused=config.fused,
     )
 
 

@@ -1,11 +1,18 @@
 """Checkpoint formats, and the way from each to the next."""
 
+import math
+from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any
 
 import torch
+from torch import Tensor, nn
 from torch.nn.functional import pad
+from torch.utils._pytree import tree_map_only
 
-FORMAT = 2
+from algos.parts.cnns import Flatten
+
+FORMAT = 3
 _EVENTS_IN_FORMAT_1 = 9
 
 
@@ -23,3 +30,27 @@ def _add_outlived_event(state: dict[str, Any]) -> None:
     state["env"]["events"] = pad(events, (0, 1)).flatten().view(torch.uint8)
     *sums, count = state["statistics"]["episodes"]
     state["statistics"]["episodes"] = [*(pad(each, (0, 1)) for each in sums), count]
+
+
+def widened(state: Any, model: nn.Module, weights: Mapping[str, Tensor]) -> Any:
+    """`state`, with zeros for the places that `model`'s CNNs gained in format 3.
+
+    Until then they dropped an image's last rows and columns. Only the model can tell which layers
+    are ours, by its stored `weights`. Moments, traces and copies have those weights' shapes.
+    """
+    grids: dict[tuple[int, ...], Flatten] = {}
+    for (_, flatten), (name, layer) in pairwise(model.named_modules(remove_duplicate=False)):
+        if isinstance(flatten, Flatten) and isinstance(layer, nn.Linear):
+            stored = weights.get(f"{name}.weight", layer.weight).shape
+            if stored != layer.weight.shape and stored[1] == math.prod(flatten.whole_places):
+                grids[stored] = flatten
+
+    def widen(tensor: Tensor) -> Tensor:
+        if (flatten := grids.get(tensor.shape[-2:])) is None:
+            return tensor
+        old, new = flatten.whole_places, flatten.shape
+        gaps = (0, 0, 0, new[1] - old[1], 0, new[0] - old[0])
+        wide = pad(tensor.unflatten(-1, old), gaps).flatten(-3)
+        return wide if tensor.is_contiguous() else wide.mT.contiguous().mT
+
+    return tree_map_only(Tensor, widen, state) if grids else state

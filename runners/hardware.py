@@ -21,10 +21,14 @@ _CONTAINER_LIMITS = [
 ]
 
 
+def means_gpu(name: str) -> bool:
+    return torch.cuda.device_count() > 0 if name == "auto" else name != "cpu"
+
+
 def choose_device(name: str) -> torch.device:
-    cards = torch.cuda.device_count()
-    if name == "cpu" or (name == "auto" and not cards):
+    if not means_gpu(name):
         return torch.device("cpu")
+    cards = torch.cuda.device_count()
     index = int(name.partition(":")[2] or os.environ.get("LOCAL_RANK", "0"))
     if index >= cards:
         choices = ", ".join(["auto", "cpu", *(f"cuda:{card}" for card in range(cards))])

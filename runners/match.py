@@ -12,7 +12,7 @@ from torch import Tensor
 
 from algos import Policy
 from render.kernel import Cpu, Device
-from runners.errors import UsageError, as_usage_errors
+from runners.errors import as_usage_errors
 from runners.players import Player
 from spacewar.env import SeatStep, Spacewar
 from spacewar.kernels.state import EVENT_NAMES
@@ -43,18 +43,7 @@ class Match:
         self.memories: dict[int, Tensor] = {}
         for place, player in enumerate(players):
             if player.policy is not None:
-                self._refuse_other_shapes(place, player)
                 self.hand_over(place, player.policy)
-
-    def _refuse_other_shapes(self, place: int, player: Player) -> None:
-        seen = self.game.latest[place].observation
-        shapes = {key: tuple(array.shape[1:]) for key, array in seen.items()}
-        if player.spec is not None and shapes != player.spec.shapes:
-            self.game.close()
-            raise UsageError(
-                f"{player.name} learned from {player.spec.shapes}, but this game gives {shapes}; "
-                "a vector needs the numbers of ships and obstacles that it was trained with"
-            )
 
     def hand_over(self, place: int, policy: Policy) -> None:
         self.policies[place] = policy

@@ -12,9 +12,12 @@ from runners.errors import UsageError
 from runners.players import read_policy, task_of
 
 
-def load(player: str | Path, seed: int | None = None) -> "Pilot":
-    """A run folder, its best.pt or a shipped policy, on the CPU. `seed` is for its sampling."""
-    task, weights = task_of(player, {})
+def load(player: str | Path, seed: int | None = None, **settings: Any) -> "Pilot":
+    """A run folder, its best.pt or a shipped policy, on the CPU. `seed` is for its sampling.
+
+    Settings name the game that it will play, as in `obstacles=9`.
+    """
+    task, weights = task_of(player, settings)
     if isinstance(weights, str):
         raise UsageError(f"{weights} is a heuristic, which has no policy to load")
     return Pilot(*read_policy(task, weights, torch.device("cpu")), seed)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from dataclasses import replace
 from itertools import permutations
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from runners.config.schema import Config
 from runners.config.values import at_least
 from runners.errors import UsageError
 from runners.match import Match
-from runners.players import Player, player_of, task_of
+from runners.players import Player, guest_in
 from runners.seeds import Stream
 from spacewar.kernels.state import PLAYING
 from spacewar.rules import TICK
@@ -49,8 +50,10 @@ def league(
         raise UsageError("a league needs at least two seats and two players, each named once")
     device = hardware.choose_device(task.device)
     hardware.use_threads(task.threads)
-    here = {"device": task.device}
-    entrants = [player_of(str(each), *task_of(each, here), device) for each in players]
+    entrants = [
+        replace(guest_in(task, name, device), name=str(typed))
+        for name, typed in zip(names, players, strict=True)
+    ]
     draws = np.random.default_rng(Stream.LEAGUE.of(seed))
     line_ups = _line_ups(len(names), 1 + len(task.opponents), draws)
     seated, lifetimes, healths = _play(entrants, line_ups, games, task, seed, device)

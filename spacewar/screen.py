@@ -30,9 +30,10 @@ class Screen:
         self._view = view
         games = len(world.games)
         palette = scene.PALETTE[:, :1] if view.colour == "grey" else scene.PALETTE[:, 1:]
-        channels = palette.shape[1]
+        channels = view.channels
         pixels_per_metre, reach = _camera(view, rules)
-        camera = np.array([(seat, view.camera == "ship", pixels_per_metre, reach)], scene.CAMERA)
+        follows = view.camera == "ship"
+        camera = np.array([(seat, follows, pixels_per_metre, reach, view.trail)], scene.CAMERA)
         capacity = shape_capacity(view, rules, len(world.seats))
         canvas = Canvas.blank(device, games * channels, view.size, capacity)
         self.renderer = open_renderer(renderer, canvas, device)
@@ -52,10 +53,10 @@ class Screen:
             frames=stacked.view(np.uint64),
             newest=canvas.pixels.reshape(games, frame_bytes).view(np.uint64),
             first=world.first[seat],
-            lanes=device.put(np.array([device.lanes])),
         )
         self._describe = device.bind(scene.describe_plane, games * channels, self._scene)
-        self._push = device.bind(scene.push_frame, games * device.lanes, self._stack)
+        push = scene.push_columns if device.is_gpu else scene.push_frame
+        self._push = device.bind(push, games * device.lanes, self._stack)
 
     def refresh(self) -> None:
         if self._view.blank:

@@ -5,13 +5,22 @@ from numba import prange
 from numpy import ndarray
 
 from algos.fused import norm, sites
-from algos.fused.compiling import allocating, parts_for, share, summed, threaded, zeros
+from algos.fused.compiling import (
+    allocating,
+    blank,
+    laid_out,
+    parts_for,
+    share,
+    summed,
+    threaded,
+    zeros,
+)
 
 _FRAMES_AT_ONCE = 64  # their tables stay in cache
 Each = tuple[ndarray, ...]
 
 
-def forward(frames: ndarray, parameters: list[ndarray], keep: bool) -> list[ndarray]:
+def forward(frames: ndarray, parameters: list[ndarray]) -> list[ndarray]:
     out, normalised = np.zeros((2, len(frames), len(parameters[-1])), np.float32)
     scales = np.empty(len(frames), np.float32)
     _forward(_words(frames), *_layers(parameters), (out, normalised), scales, parts_for(len(out)))
@@ -22,7 +31,7 @@ def backward(
     frames: ndarray, parameters: list[ndarray], kept: list[ndarray], upstream: ndarray
 ) -> list[ndarray]:
     (weights, vectors), parts = _layers(parameters), parts_for(len(frames))
-    transposed = tuple(np.ascontiguousarray(weight.swapaxes(1, 2)) for weight in weights[1:])
+    transposed = tuple(laid_out(weight.swapaxes(1, 2)) for weight in weights[1:])
     sums = tuple(zeros(parts, *weight.shape) for weight in weights)
     # Three rows each, of which only the dense layer's norm fills the second and third.
     vector_sums = tuple(zeros(parts, 3, weight.shape[2]) for weight in weights)
@@ -36,8 +45,10 @@ def backward(
 
 
 def _words(frames: ndarray) -> ndarray:
-    height, width = frames.shape[2] // 4 * 4, frames.shape[3] // 4 * 4
-    return np.ascontiguousarray(frames[:, :, :height, :width]).view(np.uint32)
+    below, beside = -frames.shape[2] % 4, -frames.shape[3] % 4
+    if below or beside:
+        frames = np.pad(frames, [(0, 0), (0, 0), (0, below), (0, beside)])
+    return frames.view(np.uint32)
 
 
 def _layers(parameters: list[ndarray]) -> tuple[Each, Each]:
@@ -46,7 +57,7 @@ def _layers(parameters: list[ndarray]) -> tuple[Each, Each]:
     outputs, inputs = second.shape[:2]
     second = second.transpose(2, 3, 1, 0).reshape(-1, inputs, outputs)
     weights = first[None], second, dense.T.reshape(-1, outputs, len(dense))
-    return tuple(map(np.ascontiguousarray, weights)), (first_bias, second_bias, *rest)
+    return tuple(map(laid_out, weights)), (first_bias, second_bias, *rest)
 
 
 @allocating
@@ -125,7 +136,7 @@ def _backward_frames(
         norm.normalise_backward(*seen, vectors[3], vectors[4], after, before, vector_sums[2][part])
         # Computed again, so that a forward pass keeps little but its frames.
         tables, links, grid, rows = _hidden_layers(words[start:stop], weights, vectors)
-        gradient = np.zeros((rows, before.shape[1]), np.float32)
+        gradient = blank(rows, before.shape[1])
         for frame in range(len(grid)):
             sites.add_row(gradient, 0, before, frame)
             if grid[frame, 0, 0]:

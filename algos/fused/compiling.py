@@ -32,6 +32,19 @@ def share(rows: int, parts: int, part: int) -> tuple[int, int]:
     return rows * part // parts, rows * (part + 1) // parts
 
 
+@allocating
+def blank(rows: int, width: int) -> np.ndarray:
+    """Zeros that begin at a cache line. A vector across two lines takes twice as long to load."""
+    values = np.zeros(rows * width + 16, np.float32)
+    start = -np.int64(values.ctypes.data) % 64 // 4
+    return values[start : start + rows * width].reshape(rows, width)
+
+
+def laid_out(array: np.ndarray) -> np.ndarray:
+    """Contiguous, and aligned likewise."""
+    return torch.from_numpy(array).contiguous().numpy()
+
+
 def parts_for(rows: int) -> int:
     return max(min(torch.get_num_threads(), rows // _FEWEST_ROWS_FOR_A_THREAD), 1)
 
@@ -41,6 +54,7 @@ def zeros(*shape: int) -> np.ndarray:
 
 
 def summed(parts: np.ndarray) -> np.ndarray:
-    for other in parts[1:]:
-        parts[0] += other
-    return parts[0]
+    total, *others = torch.from_numpy(parts)
+    for other in others:
+        total += other
+    return total.numpy()

@@ -33,16 +33,23 @@ def _pointer(context: Any, builder: Any, kind: Any, array: Any, offset: Any) -> 
     return builder.gep(context.make_array(kind)(context, builder, array).data, [offset])
 
 
-def _repeated(builder: Any, value: Any) -> Any:
+def repeated(builder: Any, value: Any) -> Any:
     first = builder.insert_element(_VECTOR(None), value, ir.IntType(32)(0))
     return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+
+
+def load_at(builder: Any, pointer: Any) -> Any:
+    return builder.load(builder.bitcast(pointer, _VECTOR.as_pointer()), align=4)
+
+
+def store_at(builder: Any, pointer: Any, lanes: Any) -> None:
+    builder.store(lanes, builder.bitcast(pointer, _VECTOR.as_pointer()), align=4)
 
 
 @intrinsic
 def load(_: Any, array: Any, offset: Any) -> Any:
     def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        start = builder.bitcast(_pointer(context, builder, array, *values), _VECTOR.as_pointer())
-        return builder.load(start, align=4)
+        return load_at(builder, _pointer(context, builder, array, *values))
 
     return _LANES(array, numba.int64), build
 
@@ -52,7 +59,7 @@ def load_one(_: Any, array: Any, offset: Any) -> Any:
     """One value, in every lane."""
 
     def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return _repeated(builder, builder.load(_pointer(context, builder, array, *values)))
+        return repeated(builder, builder.load(_pointer(context, builder, array, *values)))
 
     return _LANES(array, numba.int64), build
 
@@ -60,15 +67,14 @@ def load_one(_: Any, array: Any, offset: Any) -> Any:
 @intrinsic
 def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
     def build(context: Any, builder: Any, _: Any, values: Any) -> None:
-        start = _pointer(context, builder, array, *values[:2])
-        builder.store(values[2], builder.bitcast(start, _VECTOR.as_pointer()), align=4)
+        store_at(builder, _pointer(context, builder, array, *values[:2]), values[2])
 
     return numba.void(array, numba.int64, _LANES), build
 
 
 @intrinsic
 def spread(_: Any, value: Any) -> Any:
-    return _LANES(numba.float32), lambda _, builder, __, values: _repeated(builder, values[0])
+    return _LANES(numba.float32), lambda _, builder, __, values: repeated(builder, values[0])
 
 
 @intrinsic
@@ -93,6 +99,28 @@ def gate(_: Any, lanes: Any, gates: Any) -> Any:
         return builder.select(is_open, values[0], _VECTOR(None))
 
     return _LANES(_LANES, _LANES), build
+
+
+@intrinsic
+def larger(_: Any, one: Any, other: Any) -> Any:
+    """NaN passes."""
+
+    def build(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        one, other = values
+        keeps = builder.or_(
+            builder.fcmp_ordered(">=", one, other), builder.fcmp_unordered("uno", one, one)
+        )
+        return builder.select(keeps, one, other)
+
+    return _LANES(_LANES, _LANES), build
+
+
+@intrinsic
+def where_equal(_: Any, one: Any, other: Any, then: Any, otherwise: Any) -> Any:
+    def build(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("==", *values[:2]), *values[2:])
+
+    return _LANES(_LANES, _LANES, _LANES, _LANES), build
 
 
 @intrinsic

@@ -9,7 +9,7 @@ before its ReLU, so it needs to multiply only those rows, and the result is exac
 import numpy as np
 from numpy import ndarray, uint64
 
-from algos.fused.compiling import allocating, helper
+from algos.fused.compiling import allocating, blank, helper
 from algos.fused.lanes import LANES, from_bytes, gate, load, spread, store
 from algos.fused.products import add_outer_products, add_products
 
@@ -73,9 +73,12 @@ def _patch(words: ndarray, corner: int, width: int) -> tuple[int, ...]:
 
 @allocating
 def link(grid: ndarray, height: int, width: int, stride: int) -> tuple[Links, ndarray, int]:
-    """For a filter of this size: its links, and the grid and number of the rows that it gives."""
+    """For a filter of this size: its links, and the grid and number of the rows that it gives.
+
+    The filter goes on, over background, until it has covered the whole grid.
+    """
     frames, rows, columns = grid.shape
-    shape = frames, (rows - height) // stride + 1, (columns - width) // stride + 1
+    shape = frames, max(1 - (height - rows) // stride, 1), max(1 - (width - columns) // stride, 1)
     out = np.zeros(shape, np.int64)
     links = (
         np.empty((height * width, 2, out.size + 2), np.int64),
@@ -95,8 +98,8 @@ def _fill_links(grid: ndarray, width: int, stride: int, links: Links, out: ndarr
         for y in range(rows):
             for x in range(columns):
                 lit = 0
-                for down in range(height):
-                    for across in range(width):
+                for down in range(min(height, grid.shape[1] - y * stride)):
+                    for across in range(min(width, grid.shape[2] - x * stride)):
                         tap = uint64(down * width + across)
                         row = grid[frame, uint64(y * stride + down), uint64(x * stride + across)]
                         end = uint64(counts[tap])
@@ -111,7 +114,7 @@ def _fill_links(grid: ndarray, width: int, stride: int, links: Links, out: ndarr
 @allocating
 def convolve(table: ndarray, links: Links, rows: int, weight: ndarray, bias: ndarray) -> ndarray:
     """The next table, before its ReLU. `weight` is [taps, inputs, outputs]."""
-    out = np.zeros((rows, len(bias)), np.float32)
+    out = blank(rows, len(bias))
     add_row(out, 0, bias, 0)
     pairs, counts = links
     for tap in range(len(counts)):
@@ -123,7 +126,7 @@ def convolve(table: ndarray, links: Links, rows: int, weight: ndarray, bias: nda
 @allocating
 def convolve_backward(gradient: ndarray, links: Links, rows: int, transposed: ndarray) -> ndarray:
     """The gradient of the table that `convolve` read."""
-    out = np.zeros((rows, transposed.shape[2]), np.float32)
+    out = blank(rows, transposed.shape[2])
     pairs, counts = links
     for tap in range(len(counts)):
         end = counts[tap]

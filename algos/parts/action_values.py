@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from algos.algorithm import Fraction, Policy, Settings, Setup, Size
 from algos.contracts import Observation
-from algos.parts.encoders import orthogonal
+from algos.parts.layers import orthogonal
 from algos.parts.network import Network
 from algos.parts.optimiser import linear
 

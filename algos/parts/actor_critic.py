@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from algos.algorithm import Algorithm, Fraction, Metrics, NonNegative, Policy, Settings, Setup
 from algos.contracts import Observation, TimeStep
-from algos.parts.encoders import orthogonal
+from algos.parts.layers import orthogonal
 from algos.parts.losses import explained_variance, shares
 from algos.parts.network import Network
 from algos.parts.optimiser import Optimiser, linear
@@ -89,6 +89,7 @@ class PolicyGradientSettings(Settings):
 class PolicyGradient(Algorithm):
     """What A2C, PPO and REINFORCE share. They differ in the objective that they `improve`."""
 
+    family = "policy-gradient"
     settings: PolicyGradientSettings
     policy: ActorCritic
 

@@ -4,7 +4,9 @@ import torch
 from torch import Tensor, nn
 
 from algos.contracts import Observation, Shapes
+from algos.fused.sequence import Fused
 from algos.parts import ranks
+from algos.parts.steady import Steady
 
 
 class Normaliser(nn.Module):
@@ -41,12 +43,24 @@ class Normaliser(nn.Module):
 class Backbone(nn.Module):
     """Maps an observation to float32 [envs, width]."""
 
-    def __init__(self, encoder: nn.Module, shapes: Shapes, bfloat16: bool, normalise: bool) -> None:
+    def __init__(
+        self,
+        encoder: nn.Module,
+        shapes: Shapes,
+        bfloat16: bool,
+        normalise: bool,
+        fused: bool = True,
+    ) -> None:
         super().__init__()
+        for module in encoder.modules():
+            if isinstance(module, Fused | Steady):
+                module.fused = fused
         self.encoder = encoder
         self.autocasts = bfloat16
         self.keys = list(shapes)
-        vectors = {key: shape[0] for key, shape in shapes.items() if normalise and len(shape) == 1}
+        sets = getattr(encoder, "set_keys", ())  # whose values are scaled by their roles
+        vectors = {key: shape[0] for key, shape in shapes.items() if len(shape) == 1}
+        vectors = {key: size for key, size in vectors.items() if normalise and key not in sets}
         self.normalisers = nn.ModuleList(Normaliser(*vector) for vector in vectors.items())
         blank = {
             key: torch.zeros(2, *shape, dtype=torch.uint8 if len(shape) == 3 else torch.float32)

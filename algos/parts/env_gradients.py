@@ -12,7 +12,7 @@ from torch.func import functional_call, grad_and_value, vmap
 from algos.contracts import Observation
 from algos.parts.encoders import Encoder
 from algos.parts.network import Network
-from algos.parts.patches import Patches, cut_up
+from algos.parts.patches import Patches, cut_up, padded
 
 Score: TypeAlias = Callable[[Tensor, Tensor], Tensor]  # of the network's outputs and the actions
 # [envs, *weight.shape]; or for a matrix, the two [envs, values] whose outer product that is.
@@ -75,6 +75,8 @@ def _by_layer(
 
 
 def _linear(_: Any, inputs: Tensor, __: Tensor, upstream: Tensor) -> tuple[Gradient, Gradient]:
+    if inputs.ndim == 3:  # the members of a set
+        return upstream.mT @ inputs, upstream.sum(dim=1)
     return (upstream, inputs), upstream
 
 
@@ -86,14 +88,19 @@ def _convolution(
     layer: Any, inputs: Tensor, _: Tensor, upstream: Tensor
 ) -> tuple[Gradient, Gradient]:
     (height, width), (down, across) = layer.kernel_size, layer.stride
+    if any(layer.padding):
+        inputs = nn.functional.pad(inputs, [side for side in layer.padding[::-1] for _ in range(2)])
     windows = inputs.unfold(2, height, down).unfold(3, width, across)
     weight = torch.einsum("eohw,ehwyxi->eoyxi", upstream, windows.movedim(1, -1))
     return weight.movedim(-1, 2), upstream.sum(dim=(2, 3))
 
 
-def _patches(_: Any, frames: Tensor, output: Tensor, upstream: Tensor) -> tuple[Gradient, Gradient]:
+def _patches(
+    layer: Any, frames: Tensor, output: Tensor, upstream: Tensor
+) -> tuple[Gradient, Gradient]:
     passed = (upstream * output.sign()).flatten(2).mT
-    return cut_up(frames).flatten(1, 2).float().mT @ passed / 255, passed.sum(dim=1)
+    patches = cut_up(padded(frames, layer.size)).flatten(1, 2)
+    return patches.float().mT @ passed / 255, passed.sum(dim=1)
 
 
 _RULES: dict[type, Callable[..., tuple[Gradient, Gradient]]] = {

@@ -70,7 +70,9 @@ def n_step_returns(
     return returns, gamma ** steps[-1] * ~(terminated & counts).any(dim=0), steps[-1]
 
 
-def project(probabilities: Tensor, atoms: Tensor, low: float, high: float) -> Tensor:
+def project(
+    probabilities: Tensor, atoms: Tensor, low: Tensor | float, high: Tensor | float
+) -> Tensor:
     """Move mass at `atoms` onto as many evenly spaced ones, from `low` to `high` (C51)."""
     last = atoms.shape[-1] - 1
     place = ((atoms - low) * (last / (high - low))).clamp(0, last)

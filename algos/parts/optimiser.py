@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from algos.algorithm import Metrics, Settings
-from algos.parts import ranks
+from algos.parts import muon, ranks
 
 
 def linear(start: float, end: float, progress: Tensor, until: float = 1.0) -> Tensor:
@@ -23,9 +23,10 @@ def scheduled_learning_rate(settings: Settings, progress: Tensor) -> Tensor:
 
 
 class Optimiser(nn.Module):
-    """Clipped, fused Adam, or `plain` gradient descent. Its state is buffers; it reads no tensor.
+    """Clipped Adam or Muon, or `plain` gradient descent. Its state is buffers; it reads no tensor.
 
-    Adam skips a gradient that is not finite. Either way, the norm that is reported stops the run.
+    Muon takes the hidden matrices and leaves the rest to Adam. Both skip a gradient that is not
+    finite. Either way, the norm that is reported stops the run.
     """
 
     def __init__(
@@ -35,13 +36,18 @@ class Optimiser(nn.Module):
         self._plain = plain
         self._weights = [weight for weight in weights if weight.requires_grad]
         self._settings, self._progress = settings, progress
-        adapted = [] if plain else self._weights
-        self._steps = progress.new_zeros(len(adapted))  # one tensor, so that one addition counts
-        for index, weight in enumerate(adapted):
-            self.register_buffer(f"mean_{index}", torch.zeros_like(weight))
-            self.register_buffer(f"square_{index}", torch.zeros_like(weight))
-            self.register_buffer(f"steps_{index}", self._steps[index])
-        self._state = list(self.buffers())
+        places = range(0 if plain else len(self._weights))
+        uses_muon = settings.optimiser == "muon"
+        self._for_muon = [n for n in places if uses_muon and muon.suits(self._weights[n])]
+        self._for_adam = [n for n in places if n not in self._for_muon]
+        self._steps = progress.new_zeros(len(places))  # one tensor, so that one addition counts
+        for place in self._for_adam:
+            self.register_buffer(f"mean_{place}", torch.zeros_like(self._weights[place]))
+            self.register_buffer(f"square_{place}", torch.zeros_like(self._weights[place]))
+            self.register_buffer(f"steps_{place}", self._steps[place])
+        self._adam_state = list(self.buffers())
+        for place in self._for_muon:
+            self.register_buffer(f"momentum_{place}", torch.zeros_like(self._weights[place]))
 
     def minimise(self, loss: Tensor) -> Metrics:
         loss.backward()
@@ -59,26 +65,41 @@ class Optimiser(nn.Module):
         if self._plain:
             torch._foreach_sub_(self._weights, torch._foreach_mul(gradients, rate))
         else:
-            self._adam(gradients, norm, rate)
+            finite = (norm < math.inf).float()
+            excess = (norm / self._settings.max_gradient_norm).clamp_min_(1)
+            if self._for_muon:
+                self._muon(gradients, excess, finite, rate)
+            if self._for_adam:
+                self._adam(gradients, excess, finite, rate)
         return {"learner/gradient_norm": norm, "learner/learning_rate": rate}
 
-    def _adam(self, gradients: list[Tensor], norm: Tensor, rate: Tensor) -> None:
-        finite = (norm < math.inf).float()
+    def _muon(self, gradients: list[Tensor], excess: Tensor, finite: Tensor, rate: Tensor) -> None:
+        settings = self._settings
+        fresh = finite * (1 - settings.muon_momentum)
+        step = finite * rate * -settings.muon_rate
+        for place in self._for_muon:
+            momentum = self.get_buffer(f"momentum_{place}")
+            gradient = (gradients[place] / excess).nan_to_num_()
+            momentum.lerp_(gradient, fresh)
+            nesterov = gradient.lerp_(momentum, settings.muon_momentum)
+            self._weights[place].addcmul_(muon.orthogonalised(nesterov), step)
+
+    def _adam(self, gradients: list[Tensor], excess: Tensor, finite: Tensor, rate: Tensor) -> None:
         self._steps.add_(finite)
         torch._fused_adam_(  # `torch.optim`'s way to this costs more than the step itself
-            self._weights,
-            gradients,
-            self._state[0::3],
-            self._state[1::3],
+            [self._weights[place] for place in self._for_adam],
+            [gradients[place] for place in self._for_adam],
+            self._adam_state[0::3],
+            self._adam_state[1::3],
             [],
-            self._state[2::3],
+            self._adam_state[2::3],
             lr=rate,
-            beta1=0.9,
-            beta2=0.99,
+            beta1=self._settings.adam_beta1,
+            beta2=self._settings.adam_beta2,
             weight_decay=0.0,
-            eps=1e-8,
+            eps=self._settings.adam_epsilon,
             amsgrad=False,
             maximize=False,
-            grad_scale=(norm / self._settings.max_gradient_norm).clamp_min_(1),
+            grad_scale=excess,
             found_inf=1 - finite,
         )

@@ -39,6 +39,12 @@ def total(tensor: Tensor) -> Tensor:
     return tensor
 
 
+def largest(tensor: Tensor) -> Tensor:
+    if count() > 1:
+        distributed.all_reduce(tensor := tensor.clone(), distributed.ReduceOp.MAX)
+    return tensor
+
+
 def wait_for_all() -> None:
     """By way of rank 0, on this thread. Gloo's own threads abort if Python exits under them."""
     token = torch.zeros(1)

@@ -42,7 +42,7 @@ def train(
     config: ConfigFile = None,
     sets: Sets = None,
     reward: Annotated[Text, option("NAME|FILE.py", "survival, combat, ...")] = None,
-    backbone: Annotated[Text, option("NAME|FILE.py", "auto, mlp, cnn, nature, ...")] = None,
+    backbone: Annotated[Text, option("NAME|FILE.py", "auto, mlp, cnn, nature, impala, ...")] = None,
     out: Annotated[Text, option("DIR", "The run folder; by default new, under runs/.")] = None,
     resume: Annotated[Text, option("DIR", "Go on with this run, or start it.")] = None,
 ) -> None:

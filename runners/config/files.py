@@ -18,16 +18,32 @@ from runners.errors import UsageError, canonical, choose
 
 INPUTS = ("vector", "pixels", "gym", "doom")
 
+# A run's own config is complete, so a setting that it lacks is newer than the run.
+_IN_EVERY_RUN = {"backbone", "schedule_steps", "log_every", "checkpoint_every", "learner.cycle"}
+_BEFORE_FORMAT_3 = {
+    "network.width": 0,
+    "network.depth": 0,
+    "network.sets": False,
+    "network.steady": False,
+    "learner.optimiser": "adam",
+    "learner.adam_beta1": 0.9,
+    "learner.adam_beta2": 0.99,
+    "learner.adam_epsilon": 1e-8,
+}
+
 
 @dataclass(frozen=True)
 class ConfigFile:
-    """Plain settings, and `[for.ALGO.INPUT]` tables that hold only then. ALGO may be `any`."""
+    """Plain settings, and `[for.ALGO.INPUT]` tables that hold only then.
+
+    ALGO may also be a family, or `any`.
+    """
 
     settings: Flat = field(default_factory=dict)
     conditional: Flat = field(default_factory=dict)
 
-    def layers(self, algo: str, inputs: str) -> list[Flat]:
-        prefixes = [f"for.{canonical(name)}.{inputs}." for name in ("any", algo)]
+    def layers(self, algo: str, family: str, inputs: str) -> list[Flat]:
+        prefixes = [f"for.{canonical(name)}.{inputs}." for name in ("any", family, algo)]
         entries = self.conditional.items()
         return [self.settings] + [
             {key.removeprefix(prefix): value for key, value in entries if key.startswith(prefix)}
@@ -50,6 +66,10 @@ def read(name: str | Path | ConfigFile) -> ConfigFile:
         flat = flatten(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except (OSError, ValueError) as error:
         raise UsageError(f"cannot read {path} as UTF-8 TOML: {error}") from error
+
+    if flat.keys() >= _IN_EVERY_RUN:
+        online = {"learner.online": True} if "learner.step_rule" in flat else {}
+        flat = _BEFORE_FORMAT_3 | online | flat
 
     result = ConfigFile()
     for written, value in flat.items():

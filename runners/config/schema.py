@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, SerializeAsAny
 
 import algos
+from algos.parts.encoders import NetworkSettings
 from render.choose import RendererName
 from runners.doom.settings import DoomSettings
 from spacewar.kernels.state import HEURISTICS
@@ -19,12 +20,12 @@ _SEAT = Seat.model_fields
 
 
 class Config(Settings):
-    """The task is `env` to `weights`; the learner is `algo`, `backbone` and `learner`."""
+    """The task is `env` to `weights`; the learner is `algo`, `backbone`, `network`, `learner`."""
 
     algo: str = "a2c"
     """A name or a .py file."""
     backbone: str = "auto"
-    """auto, mlp, cnn, nature, sigmoid, tanh or a .py file."""
+    """auto, mlp, cnn, nature, impala, sigmoid, tanh or a .py file."""
     normalise: bool = False
     """Standardise vector observations by their running statistics."""
     steps: Steps = 1_000_000
@@ -59,6 +60,8 @@ class Config(Settings):
     """Whether each Gymnasium env gets a process; `auto` is yes if it is slow or has images."""
     graphs: bool = True
     """Replay whole cycles as CUDA graphs where the env and the algorithm allow."""
+    fused: bool = True
+    """On a CPU, run the built-in networks and traces as kernels where that gives the same."""
     compiled: bool = False
     """Run the game and one of the 2006 report's online learners as one CPU kernel."""
 
@@ -81,6 +84,7 @@ class Config(Settings):
     """Add a short clip to TensorBoard every `eval_every` steps, as far as 2% of the time allows."""
 
     learner: SerializeAsAny[algos.Settings] = algos.Settings()
+    network: NetworkSettings = NetworkSettings()
     rules: Rules = Rules()
     view: View = View()
     weights: Weights = Weights()
@@ -98,7 +102,7 @@ SPACEWAR_ONLY = (
 
 # These say where a run goes on and what it records; not what it learns.
 BOOKKEEPING = (
-    *("device", "renderer", "threads", "processes", "graphs", "clips"),
+    *("device", "renderer", "threads", "processes", "graphs", "fused", "clips"),
     *("log_every", "checkpoint_every", "checkpoint_share"),
     *("eval_every", "eval_games", "final_games"),
 )

@@ -1,16 +1,15 @@
 """Spacewar as an `algos.Env`, with the learner in the first seat."""
 
-import math
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from algos import EnvSpec, TimeStep
+from algos import TimeStep
 from runners.config.player_names import SELF
 from runners.config.schema import Config
 from runners.match import Match
-from runners.players import Player, line_up, seat_of
+from runners.players import Player, line_up, seat_of, spec_of
 from spacewar.env import SeatStep
 from spacewar.kernels.state import EVENT_NAMES
 from spacewar.rewards import Weights
@@ -29,12 +28,16 @@ class SpacewarEnv:
         device: torch.device,
         *,
         evaluation: bool = False,
+        for_graph: bool = False,
         autopilot: str | None = None,
     ) -> None:
         self._device, self._evaluation = device, evaluation
         self._seat = seat = seat_of(config, autopilot)
-        players = line_up(Player("learner", seat), config.opponents, device)
+        players = line_up(Player("learner", seat), config, device)
+        self._on_its_own = all(isinstance(player.seat, str) for player in players[1:])
         options: dict[str, Any] = {"play_out": evaluation, "renderer": config.renderer}
+        if config.renderer == "auto" and for_graph and self._on_its_own:
+            options["renderer"] = "kernel"  # a graph cannot capture OpenGL's calls
         self.match = match = Match(players, envs, config.rules, device, **options)
         self.game = game = match.game
         self.selves = [place for place, name in enumerate(config.opponents, 1) if name == SELF]
@@ -48,17 +51,9 @@ class SpacewarEnv:
             self._events = torch.as_tensor(self._events)
             self._actions = torch.as_tensor(game.world.actions)[0]
 
-        self.spec = EnvSpec(
-            envs,
-            shapes={key: tuple(value.shape[1:]) for key, value in self._latest.observation.items()},
-            actions=len(seat.actions),
-            frame_stack=seat.view.stack,
-            longest_episode=math.ceil(round(config.rules.time_limit / TICK) / seat.repeat),
-            opponents=len(config.opponents),
-        )
+        self.spec = spec_of(seat, config.rules, len(config.opponents), envs)
         renderers = [screen.renderer for screen in game.screens.values()]
         self.description = {"renderer": renderers[0].description} if renderers else {}
-        self._on_its_own = len(game.seats) == 1
         self.capturable = game.device.is_gpu and self._on_its_own
         self.capturable &= all(each.name == "kernel" for each in renderers)
 

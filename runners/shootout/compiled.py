@@ -150,6 +150,8 @@ def _refuse_unsuited(config: Config, algorithm: Algorithm) -> None:
         "backbone=sigmoid or tanh": config.backbone in ("sigmoid", "tanh")
         or isinstance(algorithm, TabularQ),
         "step_rule=plain": learner.get("step_rule", "plain") == "plain",
+        "online=true": learner.get("online", True),
+        "width=0 and depth=0": not (config.network.width or config.network.depth),
         "normalise=false": not config.normalise,
         "precision=float32": not algorithm.setup.bfloat16,
         "dueling=false": not learner.get("dueling"),

@@ -10,14 +10,16 @@ import torch
 from algos import Rollout, TimeStep
 from algos.parts import ranks
 from algos.parts.backbones import Normaliser
-from runners import hardware
+from runners import hardware, plugins
 from runners.agent import build_algorithm, make_setup
 from runners.config.schema import Config
 from runners.envs import open_env
 from runners.envs.spacewar import SpacewarEnv
 from runners.errors import as_usage_errors
+from runners.formats import widened
 from runners.seeds import Stream
 from runners.shootout.compiled import CompiledCycle
+from runners.training.first_run import compiling_side_by_side
 from runners.training.self_play import Pool
 from runners.training.statistics import Statistics
 
@@ -33,8 +35,11 @@ class Trainer:
         hardware.use_threads(config.threads)
         hardware.keep_freed_memory()
         torch.manual_seed(Stream.LEARNER.integer(config.seed))
-        _refuse_oversized_batch(config, self.device)
-        self.env = open_env(config, config.envs, self.device)
+        with compiling_side_by_side(config):
+            _refuse_oversized_batch(config, self.device)
+        wants_graph = config.graphs and ranks.count() == 1 and self.device.type == "cuda"
+        wants_graph = wants_graph and plugins.algorithm(config.algo).capturable
+        self.env = open_env(config, config.envs, self.device, for_graph=wants_graph)
         try:
             self.algorithm = build_algorithm(config, self.env.spec, self.device)
             # Every rank begins with the same weights, and goes on with its own games and draws.
@@ -124,6 +129,7 @@ class Trainer:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        state = widened(state, self.algorithm, state["algorithm"])
         self.steps = state["steps"]
         self.algorithm.load_state_dict(state["algorithm"])
         if self._pool:

@@ -60,7 +60,7 @@ def watch(
     hardware.use_threads(1)
     name, look = player_names.label(player_names.player(str(player))), _RATES_AND_HEIGHTS[kind]
     if task.env == SPACEWAR:
-        players = line_up(player_of(name, task, weights, _CPU), task.opponents, _CPU)
+        players = line_up(player_of(name, task, weights, _CPU), task, _CPU)
         film = films.spacewar_film(players, task.rules, _CPU, seed, *look)
     else:
         env = films.open_watched(task, _CPU)
@@ -116,7 +116,7 @@ def play(
     if not has_display():
         raise UsageError("there is no display here to play on")
     hardware.use_threads(1)
-    players = line_up(Player("you", Seat(obs="none", repeat=1)), task.opponents, _CPU)
+    players = line_up(Player("you", Seat(obs="none", repeat=1)), task, _CPU)
     rate, height = _RATES_AND_HEIGHTS[None]
     lifetimes: list[float] = []
     with (

@@ -86,9 +86,7 @@ def film_of(
     """`rate` and `height` are the most that is wanted; a foreign env has its own."""
     if config.env == SPACEWAR:
         own = Player(Path(config.algo).stem, seat_of(config), policy)
-        return spacewar_film(
-            line_up(own, config.opponents, device), config.rules, device, seed, rate, height
-        )
+        return spacewar_film(line_up(own, config, device), config.rules, device, seed, rate, height)
     env = open_watched(config, device)
     return foreign_film(env, policy, seed, rate, height)
 

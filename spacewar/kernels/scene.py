@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from render.kernel import Array, F, Record, device_function
+from render.kernel import GPU_LANES, Array, F, Record, device_function
 from render.shapes import add_stroke, clear
 from spacewar.kernels.geometry import wrap
 
@@ -26,7 +26,14 @@ NOSE = F(2.2)  # from a ship's centre to the tip drawn on it, in radii
 LEAST_RADIUS = F(0.6)  # pixels; a bullet to scale would flicker
 
 CAMERA = np.dtype(
-    [("seat", "i4"), ("follows", "?"), ("pixels_per_metre", "f4"), ("reach", "f4")], align=True
+    [
+        ("seat", "i4"),
+        ("follows", "?"),
+        ("pixels_per_metre", "f4"),
+        ("reach", "f4"),
+        ("trail", "f4"),
+    ],
+    align=True,
 )
 
 
@@ -46,23 +53,24 @@ class Scene(NamedTuple):
 
 @device_function
 def describe_plane(plane: int, scene: Scene) -> None:
-    index, channel = divmod(plane, scene.palette.shape[1])
-    rules, camera, shades = scene.rules[0], scene.camera[0], scene.palette[:, channel]
+    rules, camera, colours = scene.rules[0], scene.camera[0], scene.palette.shape[1]
+    index, channel = divmod(plane, colours * 2 if camera.trail > F(0) else colours)
+    shades, ago = scene.palette[:, channel % colours], camera.trail * F(channel < colours)
     ships = scene.ships[index]
     own = ships[camera.seat]
     none = complex(F(0), F(0))
     clear(scene, plane)
     for obstacle in scene.obstacles[index]:
-        _add_body(scene, plane, own, obstacle.position, obstacle.radius, none, shades[_OBSTACLE])
+        _add_body(scene, plane, own, obstacle, ago, none, shades[_OBSTACLE])
     for seat in range(len(ships)):
         ship = ships[seat]
         if ship.alive:
             nose = ship.heading * (ship.radius * NOSE)
             shade = shades[_OWN_SHIP if seat == camera.seat else _OPPONENT]
-            _add_body(scene, plane, own, ship.position, ship.radius, nose, shade)
+            _add_body(scene, plane, own, ship, ago, nose, shade)
     for bullet in scene.bullets[index]:
         if bullet.alive:
-            _add_body(scene, plane, own, bullet.position, bullet.radius, none, shades[_BULLET])
+            _add_body(scene, plane, own, bullet, ago, none, shades[_BULLET])
     _add_gauge(scene, plane, F(0), own.health / F(rules.health), shades[_HEALTH])
     _add_gauge(scene, plane, F(0.5), own.fuel / rules.fuel, shades[_FUEL])
 
@@ -72,19 +80,20 @@ def _add_body(
     scene: Scene,
     plane: int,
     own: Record,
-    position: complex,
-    radius: float,
+    body: Record,
+    ago: float,
     nose: complex,
     shade: float,
 ) -> None:
-    """Add every image of a body round the torus that the camera can see."""
+    """Add every image of a body round the torus that the camera can see, `ago` seconds back."""
     rules, camera = scene.rules[0], scene.camera[0]
     to_screen = complex(camera.pixels_per_metre, F(0))
+    position = body.position - body.velocity * ago
     if camera.follows:
-        position = wrap(rules, position - own.position)
+        position = wrap(rules, position - (own.position - own.velocity * ago))
         to_screen *= own.heading.conjugate() * complex(F(0), F(1))  # the nose points up
     middle = F(0.5) * F(scene.pixels.shape[1])
-    radius = max(radius * camera.pixels_per_metre, LEAST_RADIUS)
+    radius = max(body.radius * camera.pixels_per_metre, LEAST_RADIUS)
     along = (nose * to_screen).conjugate()  # y runs down the screen
     tip_radius = radius if nose.real == F(0) and nose.imag == F(0) else F(0)
     x = _first_image(position.real, rules.width, camera.reach)
@@ -119,16 +128,25 @@ class Stack(NamedTuple):
     frames: Array  # [games, depth, words]
     newest: Array  # [games, words]
     first: Array  # [games]; a new game fills the whole stack with its first frame
-    lanes: Array  # [1]
 
 
 @device_function
-def push_frame(thread: int, stack: Stack) -> None:
-    lanes = stack.lanes[0]
-    index, lane = divmod(thread, lanes)
+def push_frame(index: int, stack: Stack) -> None:
+    _push(stack, index, 0, 1)
+
+
+@device_function
+def push_columns(thread: int, stack: Stack) -> None:
+    """A warp pushes a frame."""
+    _push(stack, thread // GPU_LANES, thread % GPU_LANES, GPU_LANES)
+
+
+@device_function
+def _push(stack: Stack, index: int, lane: int, lanes: int) -> None:
     frames, newest = stack.frames[index], stack.newest[index]
     for age in range(len(frames)):
         target = frames[age]
         source = newest if age == len(frames) - 1 or stack.first[index] else frames[age + 1]
-        for word in range(lane, len(newest), lanes):
+        for turn in range((len(newest) - lane + lanes - 1) // lanes):
+            word = np.uint64(lane + turn * lanes)
             target[word] = source[word]

@@ -5,7 +5,9 @@ import math
 from render.kernel import Array, F, Record, device_function
 from spacewar.kernels.geometry import angle, length, offset, unit
 
-PER_OBSTACLE, PER_OPPONENT, OWN = 4, 6, 3
+OBSTACLE_ROLES = ("angle", "distance", "speed", "speed")
+OPPONENT_ROLES = (*OBSTACLE_ROLES, "angle", "level")
+PER_OBSTACLE, PER_OPPONENT, OWN = len(OBSTACLE_ROLES), len(OPPONENT_ROLES), 3
 ANGLE, DISTANCE = 0, 1  # places in a body's values; an opponent's health is its last
 OWN_HEALTH, OWN_SPEED = -3, -1  # places in the vector
 _PER_SPEED = F(1 / 10)

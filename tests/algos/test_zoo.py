@@ -19,7 +19,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 SHORT_GAMES = {"obs": "vector", "envs": 4, "time_limit": 1.5}
 OWN_BACKBONE = """
 from torch import nn
-from algos.parts.encoders import small_cnn
+from algos.parts.cnns import small_cnn
 
 class Twice(nn.Module):
     def __init__(self, shapes):
@@ -83,7 +83,6 @@ def test_a_cut_off_bootstraps_and_a_termination_does_not(make_trainer, algo, env
     if algo in ("ddqn", "dueling", "c51", "drqn"):
         quick |= {"target_rate": 0.5, "batch_size": 8}
     quick |= {
-        "c51": {"lowest_return": 0, "highest_return": 20},
         "reinforce": {"batch_size": 8},
     }.get(algo, {})
     trainer = make_trainer(algo=algo, env=env, normalise=False, reward_scale=1, **quick)
@@ -157,11 +156,19 @@ def test_reinforce_waits_for_the_end_and_stores_true_returns(make_trainer):
 
 @pytest.mark.parametrize("algo", ["sarsa", "olgarb"])
 @pytest.mark.parametrize(
-    ("obs", "backbone"), [("vector", "auto"), ("both", "auto"), ("both", "own.py")]
+    ("obs", "backbone"),
+    [("vector", "auto"), ("pixels", "impala"), ("both", "auto"), ("both", "own.py")],
 )
 def test_traces_make_the_reports_updates_as_autograd_does(make_trainer, algo, obs, backbone):
     Path("own.py").write_text(OWN_BACKBONE)
-    plain = {"step_rule": "plain", "learning_rate": 1e-3, "final_learning_rate": 1, "warm_up": 0}
+    plain = {
+        "step_rule": "plain",
+        "learning_rate": 1e-3,
+        "final_learning_rate": 1,
+        "warm_up": 0,
+        "precision": "float32",
+        "online": True,
+    }
     game = {"envs": 2, "time_limit": 0.9, "size": 16, "renderer": "kernel", "reward": "sarsa-2006"}
     own = {"trace_lambda": 0.5} if algo == "sarsa" else {"entropy_weight": 0}
     trainer = make_trainer(algo=algo, obs=obs, backbone=backbone, gamma=0.8, **plain, **game, **own)
@@ -239,3 +246,38 @@ def test_a_cycle_keeps_to_the_runs_device(make_trainer, algo, monkeypatch):
     trainer.cycle()
     state = [*trainer.algorithm.buffers(), *trainer.statistics.state_dict()["metrics"].values()]
     assert {tensor.device for tensor in state} == {meta}
+
+
+@pytest.mark.parametrize(
+    ("gamma", "reward_scale", "bounds"),
+    [(0.99, 1, {}), (0.9, 1000, {}), (0.9, 0.001, {}), (0.9, 1, {"lowest_return": 5})],
+)
+def test_c51s_bounds_follow_the_discount_and_the_reward(make_trainer, gamma, reward_scale, bounds):
+    quick = {"envs": 2, "learning_rate": 0.005, "target_rate": 1, "batch_size": 16, "steps": 8000}
+    task = {"env": "CutOff-v0", "gamma": gamma, "reward_scale": reward_scale, "n_step": 5}
+    trainer = make_trainer(algo="c51", normalise=False, **quick, **task, **bounds)
+    while trainer.steps < trainer.config.steps:
+        trainer.cycle()
+    policy, value = trainer.algorithm.policy, reward_scale / (1 - gamma)
+    learned = policy.values(policy.network.outputs(trainer.env.current().observation))
+    assert learned.mean().item() == pytest.approx(value, rel=0.05)
+    assert policy.support[0] == pytest.approx(bounds.get("lowest_return", 0), abs=0.1 * value)
+
+
+@pytest.mark.parametrize("algo", ["sarsa", "olgarb"])
+def test_the_forward_view_makes_the_sum_of_the_traces_updates(make_trainer, algo, monkeypatch):
+    def directions(online):
+        own = {"online": online, "step_rule": "plain", "weight_decay": 0, "cycle": 9}
+        trainer, found = make_trainer(algo=algo, **own, **SHORT_GAMES), []
+
+        def note(gradients):  # and leave the weights as they are
+            found.append(torch.cat([each.flatten() for each in gradients]))
+            return {}
+
+        monkeypatch.setattr(trainer.algorithm.traces.optimiser, "descend", note)
+        trainer.cycle()
+        return torch.stack(found)
+
+    (forward,), backward = directions(online=False), directions(online=True)
+    assert forward.abs().max() > 1e-4
+    torch.testing.assert_close(forward, backward.sum(dim=0) / 8, atol=1e-6, rtol=1e-4)  # one resets

@@ -35,7 +35,7 @@ def test_kernels_compile_to_ptx_without_float64(name, monkeypatch):
         "step": (step_game, env.world),
         "scene": (scene.describe_plane, screen._scene),
         "draw": (draw_columns, Canvas(*screen._scene[-3:])),
-        "stack": (scene.push_frame, screen._stack),
+        "stack": (scene.push_columns, screen._stack),
         "reward": (reward_kernel(reward), (env.world.events[:, 0], step.valid, step.reward)),
     }[name]
     records = [array.dtype for array in batch if array.dtype.names]

@@ -1,15 +1,16 @@
 import ctypes.util
-import logging
 import sys
 
+import numba
 import numpy as np
 import pytest
 
-from render import choose, gl
+from render import gl, shapes
 from render.choose import open_renderer
 from render.kernel import Cpu, F
-from render.shapes import Canvas, add_stroke, clear
+from render.shapes import Canvas
 
+add_stroke, clear = (numba.njit(each.py_func) for each in (shapes.add_stroke, shapes.clear))
 needs_opengl = pytest.mark.skipif(
     sys.platform == "linux" and not ctypes.util.find_library("EGL"), reason="no libEGL"
 )
@@ -84,16 +85,34 @@ def test_two_live_renderers_do_not_disturb_each_other():
     renderers[0].close()
 
 
-def test_without_opengl_auto_falls_back_with_one_line_and_gl_is_refused(monkeypatch, caplog):
+@pytest.fixture
+def unknown_driver():
+    gl.has_graphics_card.cache_clear()
+    yield
+    gl.has_graphics_card.cache_clear()
+
+
+def test_without_opengl_auto_is_the_kernel_and_gl_is_refused(monkeypatch, unknown_driver):
     def fail(**_):
         raise Exception("libEGL.so not loaded")
 
     monkeypatch.setattr(gl.moderngl, "create_context", fail)
-    choose._warn_once.cache_clear()
-    with caplog.at_level(logging.WARNING):
-        names = [open_renderer("auto", random_canvas(0), Cpu()).name for _ in range(2)]
-    assert names == ["kernel", "kernel"]
-    assert len(caplog.messages) == 1
-    assert "apt install libegl1" in caplog.messages[0]
-    with pytest.raises(gl.OpenGlUnavailableError, match="not loaded"):
+    assert open_renderer("auto", random_canvas(0), Cpu()).name == "kernel"
+    with pytest.raises(gl.OpenGlUnavailableError, match=r"not loaded.*apt install libegl1"):
         open_renderer("gl", random_canvas(0), Cpu())
+
+
+@needs_opengl
+@pytest.mark.parametrize(
+    ("driver", "chosen"), [("llvmpipe (LLVM 15.0.6)", "kernel"), ("NVIDIA H200/PCIe", "gl")]
+)
+def test_auto_is_opengl_only_on_a_graphics_card(monkeypatch, unknown_driver, driver, chosen):
+    def renamed(real=gl.open_context):
+        context = real()
+        context.info["GL_RENDERER"] = driver
+        return context
+
+    monkeypatch.setattr(gl, "open_context", renamed)
+    renderer = open_renderer("auto", random_canvas(0), Cpu())
+    assert renderer.name == chosen
+    renderer.close()

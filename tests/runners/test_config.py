@@ -66,10 +66,13 @@ def test_tuned_presets_never_change_the_task(algo, obs, preset):
         ({"device": "gpu"}, "device cannot be 'gpu': choose from auto, cpu, cuda"),
         ({"opponents": "seek,hid"}, "unknown opponent 'hid' .*choose from random"),
         ({"obstacles": 40}, "40 obstacles do not fit this arena; at most 19 do"),
-        ({"width": 10}, "width and height must be at least 27"),
+        ({"rules.width": 10}, "width and height must be at least 27"),
         ({"reward": "missing.py", "weights.hits": 1}, "weights.hits would do nothing"),
         ({"env": "CartPole-v1", "obs": "pixels"}, "obs is a setting of Spacewar"),
-        ({"algo": "c51", "lowest_return": 99}, "lowest_return must be below highest_return"),
+        (
+            {"algo": "c51", "lowest_return": 99, "highest_return": 1},
+            "lowest_return must be below highest_return",
+        ),
     ],
 )
 def test_errors_name_the_fault_and_the_choices(settings, message):
@@ -83,7 +86,6 @@ def test_errors_name_the_fault_and_the_choices(settings, message):
         ({"envs": 2**24}, r"envs = 16,777,216 needs .* at most [\d,]+ would fit"),
         ({"algo": "ddqn", "replay_size": "1e12"}, "replay_size = .* would fit"),
         ({"algo": "ddqn", "replay_size": 10}, r"replay_size must be \d+ or more"),
-        ({"backbone": "nature", "size": 16}, "needs images of 36 pixels"),
         ({"device": "cuda:99"}, "no device 'cuda:99'"),
         ({"env": "Nope-v0"}, "cannot make env 'Nope-v0'"),
         ({"reward": "typo.py"}, "does not compile .*helth.* events alive, damage"),
@@ -137,3 +139,46 @@ def test_any_input_gives_settings_that_round_trip_or_a_one_line_error():
 def test_a_copied_config_with_more_steps_stretches_its_schedules():
     Path("copied.toml").write_text(as_toml(resolve({"steps": 1000})))
     assert resolve({"steps": 5000}, "copied.toml").schedule_steps == 5000
+
+
+def test_a_gpu_takes_its_batches_unless_they_are_given(monkeypatch):
+    on_cpu, sized = resolve({"algo": "ddqn"}), resolve({"algo": "ddqn", "device": "cpu"}, "gpu")
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
+    auto, given = resolve({"algo": "ddqn"}), resolve({"algo": "ddqn", "envs": 7})
+    assert (auto.envs, auto.learner) == (sized.envs, sized.learner)
+    assert auto.envs > on_cpu.envs == resolve({"algo": "ddqn", "device": "CPU"}).envs
+    assert (given.envs, given.learner) == (7, sized.learner)
+
+
+@pytest.mark.parametrize(
+    "task", [{"obs": "vector"}, {"obs": "pixels"}, {"env": "any"}, {"env": "doom"}]
+)
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
+def test_the_zoo_shares_a_budget_and_a_backbone_and_a_family_its_settings(task, device):
+    zoo = {algo: resolve({"algo": algo, "device": device, **task}) for algo in BUILT_IN}
+    assert len({(each.steps, each.backbone, each.network) for each in zoo.values()}) == 1
+    for algo, base in [("dueling", "ddqn"), ("c51", "ddqn"), ("a2c-lstm", "a2c")]:
+        own, shared = dict(zoo[algo].learner), dict(zoo[base].learner)
+        assert {key for key in shared if own[key] != shared[key]} <= {"dueling", "memory"}
+        assert zoo[algo].envs == zoo[base].envs
+
+
+def test_width_is_the_networks_unless_it_is_named_or_stands_beside_height():
+    widths = [{"width": 50}, {"rules.width": 50}, {"width": 50, "Height": 50}]
+    found = [(each.network.width, each.rules.width) for each in map(resolve, widths)]
+    usual = resolve({}).network.width
+    assert found == [(50, 80), (usual, 50), (usual, 50)]
+
+
+def test_a_plugin_has_its_familys_presets_but_its_own_defaults_and_names():
+    Path("mine.py").write_text("""
+from algos.a2c import A2C, A2CSettings
+
+class Mine(A2C):
+    class Settings(A2CSettings):
+        gamma: float = 0.5
+        depth: int = 1
+""")
+    mine, ours = resolve({"algo": "mine.py", "depth": 7}), resolve({})
+    assert dict(mine.learner) == dict(ours.learner) | {"gamma": 0.5, "depth": 7}
+    assert mine.network == ours.network

@@ -34,8 +34,17 @@ def test_a_ship_alone_in_empty_space_survives_to_the_limit():
     assert result["survived"]["mean"] == 1
 
 
+@pytest.mark.parametrize(("obstacles", "opponents"), [(0, 7), (11, 0), (2, 1)])
+def test_one_policy_plays_among_any_numbers_of_obstacles_and_ships(obstacles, opponents):
+    game = {"obstacles": obstacles, "opponents": ["seek"] * opponents, "time_limit": 100}
+    ace, idle = (
+        evaluate(name, games=64, **game)["return"] for name in ("ace-vector", "do-nothing")
+    )
+    assert ace["low"] > idle["high"]
+
+
 def test_a_task_that_the_policy_cannot_see_is_refused():
-    run = train(obs="vector", steps=512, eval_games=0, final_games=0, quiet=True)
+    run = train(obs="vector", backbone="mlp", steps=512, eval_games=0, final_games=0, quiet=True)
     with pytest.raises(UsageError, match=r"learned from .*51.* gives .*33"):
         evaluate(run.path, opponents="seek")
 

@@ -60,8 +60,10 @@ def test_self_play_resumes_exactly_and_outlives_its_opponents_folder():
 
 
 def test_an_opponent_that_cannot_play_here_is_refused():
-    with pytest.raises(UsageError, match=r"ace-vector learned from .*51.* gives .*33"):
-        train(opponents="ace-vector", **QUICK)
+    train(out="flat", backbone="mlp", **QUICK)
+    with pytest.raises(UsageError, match=r"flat learned from .*51.* gives .*33"):
+        train(opponents="flat", **QUICK)
+    train(out="sets", opponents="ace-vector", obstacles=2, **QUICK)
     with pytest.raises(UsageError, match=r"unknown opponent 'runs/typo'.*a run folder"):
         train(opponents="runs/typo", **QUICK)
     assert not Path("runs").exists()

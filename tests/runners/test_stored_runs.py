@@ -1,20 +1,65 @@
-"""Runs that users stored with a released version must open in every later one."""
+"""Runs that users stored with a released version must open in every later one.
+
+`as-released.pt` holds observations for each run, with what 0.2.2 made of them.
+"""
 
 import shutil
+import tomllib
 from pathlib import Path
 
 import pytest
+import torch
 
-from runners import evaluate, train
+from runners import evaluate, load, train
+from runners.config.files import as_table
+from runners.config.resolve import resolve
+from runners.config.values import flatten
 from runners.run_folder import RunFolder
+from runners.training.trainer import Trainer
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
+RELEASED = torch.load(FIXTURES / "as-released.pt", weights_only=True)
+WHOLE_RUNS = [name for name in RELEASED if (FIXTURES / name / "metrics.csv").exists()]
 
 
-@pytest.mark.parametrize("name", ["format-1-a2c", "format-1-drqn", "format-2-self-play"])
+@torch.no_grad()
+def assert_acts_as_released(policy, name):
+    inputs = RELEASED[name]["inputs"]
+    assert torch.equal(policy(*inputs)[0], RELEASED[name]["actions"])
+    torch.testing.assert_close(policy.network(*inputs[:3])[0], RELEASED[name]["outputs"])
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_a_stored_policy_acts_as_it_did_and_so_does_its_copy(name):
+    run = RunFolder(FIXTURES / name)
+    run.copy_policy(run.checkpoint_file, RunFolder("copy"))
+    for folder in (run.path, "copy"):
+        assert_acts_as_released(load(folder).policy, name)
+
+
+@pytest.mark.parametrize("name", WHOLE_RUNS)
 def test_a_stored_run_evaluates_and_resumes(name):
-    shutil.copytree(FIXTURES / name, "run")
-    steps, rows = RunFolder("run").read_checkpoint()["steps"], Path("run/metrics.csv").read_text()
-    assert evaluate("run", games=4, device="cpu")["lifetime"]["mean"] > 0
-    assert train(resume="run", steps=2 * steps, quiet=True).summary["steps"] == 2 * steps
-    assert Path("run/metrics.csv").read_text().startswith(rows)
+    run = RunFolder(shutil.copytree(FIXTURES / name, "run"))
+    stored, rows = run.read_checkpoint(), run.metrics_file.read_text()
+    trainer = Trainer(run.read_config())
+    trainer.load_state_dict(stored)
+    assert_acts_as_released(trainer.algorithm.policy, name)
+    for key, value in trainer.algorithm.state_dict().items():
+        if torch.is_tensor(value):  # nothing is lost, and only zeros are added
+            before = stored["algorithm"][key]
+            assert torch.equal(value[value != 0], before[before != 0])
+
+    assert evaluate("run", games=4, device="cpu")["games"] == 4
+    steps = 2 * stored["steps"]
+    assert train(resume="run", steps=steps, quiet=True).summary["steps"] == steps
+    assert run.metrics_file.read_text().startswith(rows)
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_a_stored_config_means_what_it_meant_even_on_a_gpu(name, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    file = FIXTURES / name / "config.toml"
+    for config in (resolve({}, file), RunFolder(file.parent).read_config()):
+        assert flatten(as_table(config)).items() >= flatten(tomllib.loads(file.read_text())).items()
+        assert config.learner.optimiser == "adam"
+        assert dict(config.network) == {"width": 0, "depth": 0, "sets": False, "steady": False}
