@@ -18,7 +18,7 @@ SECONDS = 470
 def parts(scratch: str) -> dict[str, tuple[int, list[str]]]:
     """Each one's time limit and arguments to Python."""
     timings = [str(ROOT / "benchmarks/interfaces.py"), "--device", "cuda"]
-    train = ["-m", "runners", "train", "--device", "cuda", "--config", "gpu", "--minutes", "0.5"]
+    train = ["-m", "runners", "train", "--device", "cuda", "--minutes", "0.5"]
 
     def learning(obs: str) -> tuple[int, list[str]]:
         return 60, [*train, "--obs", obs, "--out", f"{scratch}/{obs}", "--set", "final_games=1000"]

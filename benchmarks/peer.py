@@ -1,9 +1,10 @@
-"""Stable-Baselines3 on our batched game and renderer, with the layers and batches of a config.
+"""Stable-Baselines3 on our batched game and renderer, set up as a careful user would.
 
-Its layers are written as its users write them, with plain `torch.nn`. It takes only NumPy arrays,
-so on a GPU each step is copied to the host and back.
+It gets channels-last convolutions, fused Adam, and no checking of distributions' arguments. It
+takes only NumPy arrays, so on a GPU each step is copied to the host and back.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,19 +12,25 @@ import stable_baselines3 as sb3
 import torch
 from gymnasium import spaces
 from sb3_contrib import RecurrentPPO
-from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor, NatureCNN
 from stable_baselines3.common.vec_env import VecEnv
 from torch import nn
 
+from algos.parts.cnns import Flatten
+from algos.parts.layers import dense
 from runners import hardware
+from runners.agent import make_setup
 from runners.config.schema import Config
 from runners.envs.spacewar import SpacewarEnv
+
+torch.distributions.Distribution.set_default_validate_args(False)
+QUICK_ADAM = {"optimizer_class": torch.optim.Adam, "optimizer_kwargs": {"fused": True}}
 
 
 class BatchedGame(VecEnv):
     def __init__(self, config: Config) -> None:
         env = SpacewarEnv(config, config.envs, hardware.choose_device(config.device))
-        self.game, self.key = env.game, config.obs
+        self.game, self.key, self.layout = env.game, config.obs, env.spec
         self.copy = env.game.device.get if env.game.device.is_gpu else np.ndarray.copy
         self.series = config.seed
         shape = env.spec.shapes[self.key]
@@ -58,31 +65,69 @@ class BatchedGame(VecEnv):
 
 
 class SameLayers(BaseFeaturesExtractor):
-    def __init__(self, space: spaces.Box) -> None:
-        super().__init__(space, features_dim=128)
-        if len(space.shape) == 1:
-            self.layers = nn.Sequential(
-                *(nn.Linear(space.shape[0], 128), nn.LayerNorm(128), nn.ReLU()),
-                *(nn.Linear(128, 128), nn.LayerNorm(128), nn.ReLU()),
-            )
-        else:
-            self.layers = nn.Sequential(
-                *(nn.Conv2d(space.shape[0], 16, 4, 4), nn.ReLU()),
-                *(nn.Conv2d(16, 32, 3, 2), nn.ReLU(), nn.Flatten()),
-                *(nn.Linear(32 * 7 * 7, 128), nn.LayerNorm(128), nn.ReLU()),
-            )
+    """Our default backbone, without its kernels."""
+
+    def __init__(self, space: spaces.Box, config: Config, env: BatchedGame, bfloat16: bool) -> None:
+        setup = make_setup(
+            config.model_copy(update={"fused": False}), env.layout, torch.device("cpu")
+        )
+        backbone = setup.backbone()
+        super().__init__(space, backbone.width)
+        self.bfloat16 = bfloat16
+        if config.obs == "vector":
+            self.layers = backbone.encoder.sets[0]
+            return
+        self.layers = nn.Sequential(
+            *(nn.Conv2d(space.shape[0], 16, 4, 4), nn.ReLU(inplace=True)),
+            *(
+                nn.Conv2d(16, 32, 3, 2, padding=1),
+                nn.ReLU(inplace=True),
+                Flatten(space.shape[1:], 32),
+            ),
+            *dense(
+                32 * math.prod(space.shape[1:]) // 64, backbone.width, config.network.depth or 1
+            ),
+        ).to(memory_format=torch.channels_last)
 
     def forward(self, observation: torch.Tensor) -> torch.Tensor:
-        return self.layers(observation)
+        return _quickly(self.layers, observation, self.bfloat16)
 
 
-def peer(config: Config, env: VecEnv, **more: Any) -> Any:
+class QuickNature(NatureCNN):
+    """SB3's own CNN."""
+
+    def __init__(self, space: spaces.Box, features_dim: int, bfloat16: bool) -> None:
+        super().__init__(space, features_dim)
+        self.to(memory_format=torch.channels_last)
+        self.bfloat16 = bfloat16
+
+    def forward(self, observation: torch.Tensor) -> torch.Tensor:
+        return _quickly(super().forward, observation, self.bfloat16)
+
+
+def _quickly(layers: Any, observation: torch.Tensor, bfloat16: bool) -> torch.Tensor:
+    """With `normalize_images=False`, so that frames are scaled in place."""
+    if observation.ndim == 4:
+        kind = torch.bfloat16 if bfloat16 else torch.float32
+        observation = observation.to(kind, memory_format=torch.channels_last).div_(255)
+    with torch.autocast(observation.device.type, torch.bfloat16, enabled=bfloat16):
+        return layers(observation).float()
+
+
+def peer(config: Config, env: BatchedGame, bfloat16: bool) -> Any:
+    """With the layers, batch and number of updates of `config`."""
     ours: Any = config.learner
-    shared: dict[str, Any] = more | {
+    layers = {
+        "features_extractor_class": SameLayers,
+        "features_extractor_kwargs": {"config": config, "env": env, "bfloat16": bfloat16},
+        "net_arch": [],
+        "normalize_images": False,
+    }
+    shared: dict[str, Any] = {
         "policy": "MlpPolicy",
         "env": env,
         "device": config.device,
-        "policy_kwargs": {"features_extractor_class": SameLayers, "net_arch": []},
+        "policy_kwargs": layers | QUICK_ADAM,
     }
     if config.algo == "a2c":
         return sb3.A2C(**shared, n_steps=ours.cycle, use_rms_prop=False, normalize_advantage=True)

@@ -1,58 +1,55 @@
-"""Train with the default presets, score each run on 1,000 fresh games, then time each preset.
+"""Whole runs of the default presets, one at a time, each scored on 1,000 fresh games.
 
     python benchmarks/scores.py                          the whole table
     python benchmarks/scores.py a2c:pixels:0,1,2 a2c:blank:0
-    python benchmarks/scores.py --device cuda            with the `gpu` preset
+    python benchmarks/scores.py --device cuda
 
-Runs train side by side, on one core each. They are kept under runs/scores, and a finished one is
-not trained again. Then each preset is timed alone on all cores, unless `--untimed` is given.
-Minutes are the steps at that rate. Other tasks: blank (black frames), hard, and any Gymnasium id.
+Each run is the `spacewar-train` command, and its wall time is from start to exit. Runs are kept
+under runs/scores, and a finished one is not trained again. Other tasks: blank (black frames),
+the presets hard and pixels-best, and any Gymnasium id.
 """
 
 import argparse
 import json
-from contextlib import closing
+import shutil
+import subprocess
+import sys
+import time
 from pathlib import Path
 from typing import Any
 
-from timing import heading, preset, print_machine, rate, row
+from timing import heading, print_machine, row
 
 # isort: split
-import numpy as np
 import torch
 
 from algos.registry import BUILT_IN
-from runners import evaluate, sweep
-from runners.config.resolve import resolve
 from runners.evaluation import interval
-from runners.training.trainer import Trainer
+from runners.run_folder import RunFolder
 
-TASKS: dict[str, dict[str, Any]] = {
-    "vector": {"obs": "vector"},
-    "pixels": {"obs": "pixels"},
-    "blank": {"obs": "pixels", "blank": True},
-    "hard": {"obs": "vector", "config": "hard"},
+TASKS = {
+    "vector": "--obs vector",
+    "pixels": "--obs pixels",
+    "blank": "--obs pixels --set blank=true",
+    "hard": "--obs vector --config hard",
+    "pixels-best": "--config pixels-best",
 }
 GAMES = dict.fromkeys(TASKS, 1000) | {"Blackjack-v1": 10_000}
-ROUNDS, SECONDS = 3, 1.5
-_RUNS_ON_A_CARD = 5  # one starts up or waits for the host while another learns
 
 
-def score(folder: Path, games: int, device: str) -> dict[str, float]:
-    record = folder / "score.json"
+def whole_run(algo: str, task: str, seed: str, device: str) -> dict[str, Any]:
+    folder = Path("runs/scores", device, task, f"{algo}-seed{seed}")
+    record = folder / "timed.json"
     if not record.exists():
-        record.write_text(json.dumps(evaluate(folder, games=games, device=device)))
-    result = json.loads(record.read_text())
-    return result.get("lifetime", result["return"])
-
-
-def speed(algo: str, settings: dict[str, Any]) -> float:
-    """Decisions a second on all cores, a few seconds into a run."""
-    flags = {key: value for key, value in settings.items() if key != "config"}
-    with closing(Trainer(resolve(flags | {"algo": algo}, settings.get("config")))) as trainer:
-        trainer.cycle()
-        rates = [rate(trainer.cycle, trainer.cycle_steps, SECONDS) for _ in range(1 + ROUNDS)]
-    return np.median(rates[1:])
+        shutil.rmtree(folder, ignore_errors=True)  # a run that was cut short has no wall time
+        command = [sys.executable, "-m", "runners", "train", "--algo", algo, "--seed", seed]
+        command += [*TASKS.get(task, f"--env {task}").split(), "--device", device]
+        command += ["--out", str(folder), "--set", f"final_games={GAMES.get(task, 100)}"]
+        began = time.perf_counter()
+        subprocess.run(command, check=True, capture_output=True)
+        wall = {"wall": time.perf_counter() - began}
+        record.write_text(json.dumps(RunFolder(folder).read_summary() | wall))
+    return json.loads(record.read_text())
 
 
 def with_interval(scores: list[dict[str, float]]) -> str:
@@ -63,41 +60,29 @@ def with_interval(scores: list[dict[str, float]]) -> str:
     return f"**{found['mean']:{style}}** ± {found['high'] - found['mean']:{style}}"
 
 
-def print_rows(algos: str, task: str, seeds: str, timed: bool, device: str) -> None:
-    settings = {"device": device, "config": preset(device)} | TASKS.get(task, {"env": task})
-    grid, out = {"algo": algos, "seed": seeds}, Path("runs/scores", device, task)
-    workers = None if device == "cpu" else _RUNS_ON_A_CARD
-    swept = sweep(grid, out=out, workers=workers, threads=1, eval_games=0, quiet=True, **settings)
+def print_rows(algos: str, task: str, seeds: str, device: str) -> None:
     for algo in algos.split(","):
-        runs = [run for run in swept if run.settings["algo"] == algo]
-        if errors := [run.error for run in runs if run.error]:
-            row(f"`{algo}`", task, errors[0])
-            continue
-        scores = [score(run.path, GAMES.get(task, 100), device) for run in runs]
-        steps = runs[0].summary["steps"]
-        cells = [
+        runs = [whole_run(algo, task, seed, device) for seed in seeds.split(",")]
+        scores = [run["evaluation"].get("lifetime", run["evaluation"]["return"]) for run in runs]
+        row(
+            f"`{algo}`",
+            task,
             with_interval(scores),
-            ", ".join(f"{each['mean']:.3g}" for each in scores),
-            f"{steps / 1e6:.3g}M",
-        ]
-        if timed:
-            decisions = speed(algo, settings)
-            seconds = steps / decisions
-            length = f"{seconds / 60:.1f}" if device == "cpu" else f"{seconds:.0f}"
-            cells += [f"{decisions:,.0f}", length]
-        row(f"`{algo}`", task, *cells)
+            ", ".join(f"{each['mean']:.1f}" for each in scores),
+            f"{runs[0]['steps'] / 1e6:.2g}M",
+            *(f"{max(run[clock] for run in runs):.0f}" for clock in ("seconds", "wall")),
+        )
 
 
 if __name__ == "__main__":
     zoo = ",".join(BUILT_IN)
-    table = [f"{zoo}:vector:0-2", f"{zoo}:pixels:0", "a2c:blank:0"]
+    table = [f"{zoo}:vector:0,1,2", "a2c:pixels:0,1,2", f"{zoo.removeprefix('a2c,')}:pixels:0"]
+    table += ["a2c:pixels-best:0,1,2", "a2c:blank:0", "a2c:hard:0"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--untimed", action="store_true")
     parser.add_argument("requests", nargs="*", default=table)
     asked = parser.parse_args()
     print_machine(asked.device)
-    alone = ["Decisions/s", "Minutes" if asked.device == "cpu" else "Seconds"]
-    heading("Algorithm", "Task", "Mean", "Each seed", "Steps", *([] if asked.untimed else alone))
+    heading("Algorithm", "Task", "Mean", "Each seed", "Steps", "Training, s", "Wall, s")
     for request in asked.requests:
-        print_rows(*request.split(":"), not asked.untimed, asked.device)
+        print_rows(*request.split(":"), asked.device)

@@ -1,123 +1,130 @@
-"""Seconds of training until the last 100 games average 185 s, beside Stable-Baselines3.
+"""Seconds of training for a lifetime of 250 s, beside Stable-Baselines3 with its own networks.
 
-    python benchmarks/time_to_score.py [vector:0,1,2] [pixels:0]
+    python benchmarks/time_to_score.py [vector:0,1,2] [pixels:0,1,2]
+    python benchmarks/time_to_score.py vector:100 --sb3 algo=a2c steps=2e6   tries other settings
 
-Ours is A2C, with a budget and settings that suit this score. SB3 runs once
-with those settings and schedules, and once as its default PPO. It is stopped at a multiple of our
-time. Compiling is not counted.
+Each side makes a whole run, with its schedules fitted to its budget, and is then scored on the
+same fresh games. Compiling and scoring are not timed.
 """
 
-import contextlib
-import sys
+import argparse
 import time
-from collections import deque
-from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
-from timing import heading, print_machine, row
+from timing import has_bfloat16, heading, print_machine, row
 
 # isort: split
-import numpy as np
 import stable_baselines3 as sb3
-from peer import BatchedGame, peer
+import torch
+from peer import QUICK_ADAM, BatchedGame, QuickNature
 
+from algos import Policy
+from algos.parts.actor_critic import sample
+from runners import evaluation, hardware
 from runners.config.resolve import resolve
 from runners.config.schema import Config
+from runners.envs import open_env
+from runners.seeds import Stream
 from runners.training.trainer import Trainer
-from spacewar.env import Spacewar
-from spacewar.kernels.state import EVENT_NAMES
-from spacewar.rules import TICK
 
-LIFETIME, GAMES = 185, 100
-SHORT_RUNS: dict[str, dict[str, Any]] = {
-    "vector": {"steps": "6M"},
-    "pixels": {"steps": "3M", "envs": 128, "gamma": 0.98, "learning_rate": 0.003},
+OURS: dict[str, dict[str, Any]] = {"vector": {"steps": "500k"}, "pixels": {"steps": "1500k"}}
+_SB3 = {"algo": "ppo", "n_epochs": 2, "batch_size": 1024, "gamma": 0.98, "gae_lambda": 0.9}
+_SB3 |= {"vf_coef": 2.0, "max_grad_norm": 1.0, "n_steps": 32}
+THEIRS: dict[str, dict[str, Any]] = {
+    "vector": _SB3 | {"steps": 4e6, "envs": 256, "width": 128, "rate": 3e-3, "entropy": 0.1},
+    "pixels": _SB3 | {"steps": 6e5, "envs": 64, "width": 256, "rate": 1e-3, "entropy": 0.05},
 }
-SHORT_RUNS["pixels"]["entropy_weight"] = 0.06
-PATIENCE = {"tuned": 2.5, "default": 5.0}  # times ours
 
 
-class Stop(Exception):
-    pass
+class Sampled(Policy):
+    def __init__(self, theirs: Any) -> None:
+        super().__init__()
+        self.theirs = theirs
+
+    def forward(self, observation: Any, state: Any, first: Any, noise: Any) -> Any:
+        logits = self.theirs.get_distribution(*observation.values()).distribution.logits
+        return sample(logits, noise), state
 
 
-def race(game: Spacewar, learn: Callable[[], object], limit: float) -> tuple[float, float]:
-    """Seconds until the score or the limit, and the best mean of `GAMES` games by then."""
-    recent, ticks, best, step = deque([0.0], GAMES), np.zeros(game.games), 0.0, game.step
-
-    def watched(actions: Any) -> Any:
-        nonlocal best
-        seat = (due := step(actions))[0]
-        ticks[:] += seat.events[:, EVENT_NAMES.index("alive")]
-        if (ended := seat.terminated | seat.truncated).any():
-            recent.extend(ticks[ended] * TICK)
-            ticks[ended], best = 0, max(best, sum(recent) / GAMES)
-        if best >= LIFETIME or time.perf_counter() - began > limit:
-            raise Stop
-        return due
-
-    game.step, began = watched, time.perf_counter()
-    with contextlib.suppress(Stop):
-        learn()
-    return time.perf_counter() - began, best
-
-
-def ours(config: Config) -> tuple[float, float]:
+def ours(config: Config) -> tuple[Policy, int, float]:
     with closing(Trainer(config)) as warm_up:
         warm_up.cycle()
     with closing(Trainer(config)) as trainer:
-        cycles = range(config.steps // trainer.cycle_steps)
-        return race(trainer.env.game, lambda: [trainer.cycle() for _ in cycles], np.inf)
+        began = time.perf_counter()
+        while trainer.steps < config.steps:
+            trainer.cycle()
+        return trainer.algorithm.policy, trainer.steps, time.perf_counter() - began
 
 
-def tuned(config: Config, limit: float) -> tuple[float, float]:
-    settings: Any = config.learner
-
-    def learning_rate(left: float) -> float:
-        decayed = left + (1 - left) * settings.final_learning_rate
-        return settings.learning_rate * decayed * min((1 - left) / settings.warm_up, 1)
+def theirs(config: Config, settings: dict[str, Any]) -> tuple[Policy, int, float]:
+    """The learning rate and the entropy bonus decay as ours do."""
+    own = dict(settings)
+    algo, steps, envs, width, rate, entropy = map(
+        own.pop, ("algo", "steps", "envs", "width", "rate", "entropy")
+    )
+    network = {"net_arch": [width, width], "activation_fn": torch.nn.ReLU}
+    if config.obs == "pixels":
+        network = {
+            "features_extractor_class": QuickNature,
+            "features_extractor_kwargs": {"features_dim": width, "bfloat16": has_bfloat16("cpu")},
+            "normalize_images": False,
+        }
+    if algo == "a2c":
+        del own["n_epochs"], own["batch_size"]
+        own |= {"use_rms_prop": False, "normalize_advantage": True}
 
     def anneal(*_: Any) -> bool:
-        left = 1 - model.num_timesteps / config.steps
-        model.ent_coef = settings.entropy_weight * (
-            left + (1 - left) * settings.final_entropy_weight
-        )
+        model.ent_coef = entropy * max(1 - model.num_timesteps / steps, 0)
         return True
 
-    with closing(BatchedGame(config)) as env:
-        model = peer(
-            config,
+    with closing(BatchedGame(config.model_copy(update={"envs": envs}))) as env:
+        model = getattr(sb3, algo.upper())(
+            "CnnPolicy" if config.obs == "pixels" else "MlpPolicy",
             env,
-            learning_rate=learning_rate,
-            gamma=settings.gamma,
-            gae_lambda=settings.gae_lambda,
-            vf_coef=settings.value_weight,
-            max_grad_norm=settings.max_gradient_norm,
+            learning_rate=lambda left: rate * max(0.05 + 0.95 * left, 0),
+            policy_kwargs=network | QUICK_ADAM,
             seed=config.seed,
+            device="cpu",
+            **own,
         )
-        model.policy.optimizer.param_groups[0].update(betas=(0.9, 0.99), eps=1e-8)
-        return race(env.game, lambda: model.learn(config.steps, anneal), limit)
+        model.policy.optimizer.param_groups[0].update(betas=(0.9, 0.99))
+        began = time.perf_counter()
+        model.learn(int(steps), anneal)
+        return Sampled(model.policy), model.num_timesteps, time.perf_counter() - began
 
 
-def default(config: Config, limit: float) -> tuple[float, float]:
-    with closing(BatchedGame(config.model_copy(update={"envs": 8}))) as env:
-        policy = "CnnPolicy" if config.obs == "pixels" else "MlpPolicy"
-        model = sb3.PPO(policy, env, seed=config.seed, device="cpu")
-        return race(env.game, lambda: model.learn(10**9), limit)
+def print_row(side: str, config: Config, games: int, run: tuple[Policy, int, float]) -> None:
+    policy, steps, seconds = run
+    cpu = torch.device("cpu")
+    envs = evaluation.batch_size(config, games, cpu)
+    with closing(open_env(config, envs, cpu, evaluation=True)) as env:
+        scores = evaluation.play(env, policy, games, Stream.EVALUATION.of(config.seed))
+    found = evaluation.interval(scores["lifetime"])
+    lifetime = f"{found['mean']:.0f} ± {found['high'] - found['mean']:.0f}"
+    row(config.obs, config.seed, side, f"{steps / 1e6:.2g}M", f"{seconds:.1f}", lifetime)
 
 
-def outcome(seconds: float, best: float) -> str:
-    return f"{seconds:.0f}" if best >= LIFETIME else f"over {seconds:.0f} (best: {best:.0f} s)"
+def number(text: str) -> Any:
+    return text if text[0].isalpha() else int(text) if text.isdigit() else float(text)
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("requests", nargs="*", default=["vector:0,1,2", "pixels:0,1,2"])
+    parser.add_argument("--sb3", nargs="*", help="run SB3 alone, with these changes")
+    parser.add_argument("--games", type=int, default=1000)
+    parser.add_argument("--threads", type=int, default=0)
+    asked = parser.parse_args()
+    changes = {key: number(value) for key, value in (each.split("=") for each in asked.sb3 or ())}
+    hardware.use_threads(asked.threads)
+    hardware.keep_freed_memory()
     print_machine()
-    heading("Observation", "Seed", "Ours", "SB3, our settings", "SB3, its defaults")
-    for request in sys.argv[1:] or ["vector:0", "pixels:0"]:
-        obs, seeds = request.split(":")
+    heading("Observation", "Seed", "Side", "Steps", "Seconds", "Lifetime")
+    for obs, seeds in (request.split(":") for request in asked.requests):
         for seed in seeds.split(","):
-            config = resolve({"obs": obs, "seed": seed, "device": "cpu"} | SHORT_RUNS[obs])
-            first = ours(config)
-            others = [side(config, PATIENCE[side.__name__] * first[0]) for side in (tuned, default)]
-            row(obs, seed, *(outcome(*each) for each in (first, *others)))
+            machine = {"device": "cpu", "threads": asked.threads}
+            config = resolve({"obs": obs, "seed": seed} | machine | OURS[obs])
+            if asked.sb3 is None:
+                print_row("Ours", config, asked.games, ours(config))
+            print_row("SB3", config, asked.games, theirs(config, THEIRS[obs] | changes))

@@ -10,18 +10,20 @@ from runners import hardware  # before torch, for the commands' OpenMP setting
 # isort: split
 import torch
 
+from algos import EnvSpec
 from runners.config.resolve import resolve
 from runners.config.schema import Config
 
 _MOST_QUEUED = 16  # calls by which a GPU may run behind the host
 
 
-def preset(device: str) -> str | None:
-    return None if device == "cpu" else "gpu"
-
-
 def config_for(device: str, **settings: Any) -> Config:
-    return resolve({"device": device, **settings}, preset(device))
+    return resolve({"device": device, **settings})
+
+
+def has_bfloat16(device: str) -> bool:
+    images = EnvSpec(1, {"pixels": (1, 64, 64)}, 1)
+    return hardware.uses_bfloat16("auto", "nature", images, torch.device(device))
 
 
 def rate(work: Callable[[], object], units: int, seconds: float) -> float:
