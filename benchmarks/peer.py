@@ -87,7 +87,7 @@ class SameLayers(BaseFeaturesExtractor):
             *dense(
                 32 * math.prod(space.shape[1:]) // 64, backbone.width, config.network.depth or 1
             ),
-        ).to(memory_format=torch.channels_last)
+        )
 
     def forward(self, observation: torch.Tensor) -> torch.Tensor:
         return _quickly(self.layers, observation, self.bfloat16)
@@ -96,9 +96,8 @@ class SameLayers(BaseFeaturesExtractor):
 class QuickNature(NatureCNN):
     """SB3's own CNN."""
 
-    def __init__(self, space: spaces.Box, features_dim: int, bfloat16: bool) -> None:
-        super().__init__(space, features_dim)
-        self.to(memory_format=torch.channels_last)
+    def __init__(self, space: spaces.Box, bfloat16: bool, **options: Any) -> None:
+        super().__init__(space, **options)
         self.bfloat16 = bfloat16
 
     def forward(self, observation: torch.Tensor) -> torch.Tensor:
@@ -112,6 +111,12 @@ def _quickly(layers: Any, observation: torch.Tensor, bfloat16: bool) -> torch.Te
         observation = observation.to(kind, memory_format=torch.channels_last).div_(255)
     with torch.autocast(observation.device.type, torch.bfloat16, enabled=bfloat16):
         return layers(observation).float()
+
+
+def channels_last(model: Any) -> Any:
+    """Afterwards, since SB3 initialises only contiguous weights."""
+    model.policy.to(memory_format=torch.channels_last)
+    return model
 
 
 def peer(config: Config, env: BatchedGame, bfloat16: bool) -> Any:

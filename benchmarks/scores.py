@@ -1,7 +1,7 @@
 """Whole runs of the default presets, one at a time, each scored on 1,000 fresh games.
 
     python benchmarks/scores.py                          the whole table
-    python benchmarks/scores.py a2c:pixels:0,1,2 a2c:blank:0
+    python benchmarks/scores.py a2c:pixels:10,11,12 a2c:blank:10
     python benchmarks/scores.py --device cuda
 
 Each run is the `spacewar-train` command, and its wall time is from start to exit. Runs are kept
@@ -76,8 +76,12 @@ def print_rows(algos: str, task: str, seeds: str, device: str) -> None:
 
 if __name__ == "__main__":
     zoo = ",".join(BUILT_IN)
-    table = [f"{zoo}:vector:0,1,2", "a2c:pixels:0,1,2", f"{zoo.removeprefix('a2c,')}:pixels:0"]
-    table += ["a2c:pixels-best:0,1,2", "a2c:blank:0", "a2c:hard:0"]
+    table = [
+        f"{zoo}:vector:10,11,12",
+        "a2c:pixels:10,11,12",
+        f"{zoo.removeprefix('a2c,')}:pixels:10",
+    ]
+    table += ["a2c:pixels-best:10,11,12", "a2c:blank:10", "a2c:hard:10"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("requests", nargs="*", default=table)

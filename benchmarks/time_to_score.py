@@ -1,6 +1,6 @@
 """Seconds of training for a lifetime of 250 s, beside Stable-Baselines3 with its own networks.
 
-    python benchmarks/time_to_score.py [vector:0,1,2] [pixels:0,1,2]
+    python benchmarks/time_to_score.py [vector:10,11,12] [pixels:10,11,12]
     python benchmarks/time_to_score.py vector:100 --sb3 algo=a2c steps=2e6   tries other settings
 
 Each side makes a whole run, with its schedules fitted to its budget, and is then scored on the
@@ -17,7 +17,7 @@ from timing import has_bfloat16, heading, print_machine, row
 # isort: split
 import stable_baselines3 as sb3
 import torch
-from peer import QUICK_ADAM, BatchedGame, QuickNature
+from peer import QUICK_ADAM, BatchedGame, QuickNature, channels_last
 
 from algos import Policy
 from algos.parts.actor_critic import sample
@@ -32,7 +32,7 @@ OURS: dict[str, dict[str, Any]] = {"vector": {"steps": "500k"}, "pixels": {"step
 _SB3 = {"algo": "ppo", "n_epochs": 2, "batch_size": 1024, "gamma": 0.98, "gae_lambda": 0.9}
 _SB3 |= {"vf_coef": 2.0, "max_grad_norm": 1.0, "n_steps": 32}
 THEIRS: dict[str, dict[str, Any]] = {
-    "vector": _SB3 | {"steps": 4e6, "envs": 256, "width": 128, "rate": 3e-3, "entropy": 0.1},
+    "vector": _SB3 | {"steps": 3e6, "envs": 256, "width": 128, "rate": 3e-3, "entropy": 0.1},
     "pixels": _SB3 | {"steps": 6e5, "envs": 64, "width": 256, "rate": 1e-3, "entropy": 0.05},
 }
 
@@ -90,7 +90,7 @@ def theirs(config: Config, settings: dict[str, Any]) -> tuple[Policy, int, float
         )
         model.policy.optimizer.param_groups[0].update(betas=(0.9, 0.99))
         began = time.perf_counter()
-        model.learn(int(steps), anneal)
+        channels_last(model).learn(int(steps), anneal)
         return Sampled(model.policy), model.num_timesteps, time.perf_counter() - began
 
 
@@ -111,7 +111,7 @@ def number(text: str) -> Any:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("requests", nargs="*", default=["vector:0,1,2", "pixels:0,1,2"])
+    parser.add_argument("requests", nargs="*", default=["vector:10,11,12", "pixels:10,11,12"])
     parser.add_argument("--sb3", nargs="*", help="run SB3 alone, with these changes")
     parser.add_argument("--games", type=int, default=1000)
     parser.add_argument("--threads", type=int, default=0)

@@ -15,7 +15,7 @@ from timing import config_for, has_bfloat16, heading, print_machine, rate, row, 
 
 # isort: split
 import numpy as np
-from peer import BatchedGame, peer
+from peer import BatchedGame, channels_last, peer
 
 from runners.training.trainer import Trainer
 
@@ -34,7 +34,9 @@ def compare(name: str, device: str, settings: dict[str, Any]) -> None:
         cycles = max(32 // config.learner.cycle, 1)
         steps = cycles * trainer.cycle_steps
         halves = config.obs == "pixels" and has_bfloat16(device)
-        models = [peer(config, env, bfloat16) for bfloat16 in [False, True][: 1 + halves]]
+        models = [
+            channels_last(peer(config, env, bfloat16)) for bfloat16 in [False, True][: 1 + halves]
+        ]
         sides = [
             lambda: [trainer.cycle() for _ in range(cycles)],
             *(partial(model.learn, steps, reset_num_timesteps=False) for model in models),

@@ -37,7 +37,7 @@ def device_function(function: Function) -> Function:
         "_nrt": False,
         "forceinline": True,
         "no_cfunc_wrapper": True,
-        "no_cpython_wrapper": True,
+        "no_cpython_wrapper": not numba.config.ENABLE_CUDASIM,  # the simulator calls from Python
     }
     return cast(Function, numba.njit(**options, **_JIT_OPTIONS)(function))
 

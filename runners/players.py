@@ -125,7 +125,7 @@ def spec_of(seat: Seat, rules: Rules, opponents: int, envs: int = 1) -> EnvSpec:
     view, shapes = seat.view, Shapes()
     sets: dict[str, tuple[Members, ...]] = {}
     if seat.obs in ("pixels", "both"):
-        shapes["pixels"] = (view.stack * view.channels, view.size, view.size)
+        shapes["pixels"] = (view.stack * (3 if view.colour == "rgb" else 1), view.size, view.size)
     if seat.obs in ("vector", "both"):
         shapes["vector"] = (vector_size(rules.obstacles, 1 + opponents),)
         sets["vector"] = (

@@ -30,10 +30,9 @@ class Screen:
         self._view = view
         games = len(world.games)
         palette = scene.PALETTE[:, :1] if view.colour == "grey" else scene.PALETTE[:, 1:]
-        channels = view.channels
+        channels = palette.shape[1]
         pixels_per_metre, reach = _camera(view, rules)
-        follows = view.camera == "ship"
-        camera = np.array([(seat, follows, pixels_per_metre, reach, view.trail)], scene.CAMERA)
+        camera = np.array([(seat, view.camera == "ship", pixels_per_metre, reach)], scene.CAMERA)
         capacity = shape_capacity(view, rules, len(world.seats))
         canvas = Canvas.blank(device, games * channels, view.size, capacity)
         self.renderer = open_renderer(renderer, canvas, device)

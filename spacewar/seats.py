@@ -26,15 +26,8 @@ class View(Settings):
     size: int = Field(64, ge=16, le=2048, multiple_of=4)
     colour: Literal["grey", "rgb"] = "grey"
     stack: int = Field(2, ge=1, le=32)
-    trail: float = Field(0.0, ge=0, le=10)
-    """Adds to each frame the scene of this many seconds ago, as the camera now points."""
     blank: bool = False
     """Leave the frames black, as a control."""
-
-    @property
-    def channels(self) -> int:
-        """Of one frame."""
-        return (1 if self.colour == "grey" else 3) * (2 if self.trail else 1)
 
 
 class Seat(Settings):

@@ -19,6 +19,7 @@ def pytest_runtest_setup(item):
 def _seeded_and_in_a_scratch_folder(tmp_path, monkeypatch):
     torch.manual_seed(0)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")  # pytest's two processes share the cores
 
 
 @pytest.fixture

@@ -65,7 +65,8 @@ class Steady(nn.Module):
         return torch.cat([earlier, frames[:, -1:]], dim=1).view(stack.shape)
 
     def _best_turns(self, before: Tensor, after: Tensor) -> Tensor:
-        gaps = before[:, :, self.probes].int() - after[:, :, self.probes[:1]].int()
+        probes = self.probes.long()  # as ONNX needs
+        gaps = before[:, :, probes].int() - after[:, :, probes[:1]].int()
         return gaps.abs().sum(dim=(1, 3)).argmin(dim=1)
 
     def _turned(self, frames: Tensor, turns: Tensor, width: int) -> Tensor:

@@ -32,7 +32,7 @@ class _OnFirstCompile(event.Listener):
             return
         self._began = True
         logging.getLogger(__name__).warning(
-            "Compiling the kernels for this machine. It takes about 20 seconds, once."
+            "Compiling the kernels for this machine. It takes about half a minute, once."
         )
         config = self._config
         uses_cnn = config.obs != "vector" and config.backbone in ("auto", "cnn") and config.fused

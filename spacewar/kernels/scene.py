@@ -26,14 +26,7 @@ NOSE = F(2.2)  # from a ship's centre to the tip drawn on it, in radii
 LEAST_RADIUS = F(0.6)  # pixels; a bullet to scale would flicker
 
 CAMERA = np.dtype(
-    [
-        ("seat", "i4"),
-        ("follows", "?"),
-        ("pixels_per_metre", "f4"),
-        ("reach", "f4"),
-        ("trail", "f4"),
-    ],
-    align=True,
+    [("seat", "i4"), ("follows", "?"), ("pixels_per_metre", "f4"), ("reach", "f4")], align=True
 )
 
 
@@ -53,24 +46,23 @@ class Scene(NamedTuple):
 
 @device_function
 def describe_plane(plane: int, scene: Scene) -> None:
-    rules, camera, colours = scene.rules[0], scene.camera[0], scene.palette.shape[1]
-    index, channel = divmod(plane, colours * 2 if camera.trail > F(0) else colours)
-    shades, ago = scene.palette[:, channel % colours], camera.trail * F(channel < colours)
+    index, channel = divmod(plane, scene.palette.shape[1])
+    rules, camera, shades = scene.rules[0], scene.camera[0], scene.palette[:, channel]
     ships = scene.ships[index]
     own = ships[camera.seat]
     none = complex(F(0), F(0))
     clear(scene, plane)
     for obstacle in scene.obstacles[index]:
-        _add_body(scene, plane, own, obstacle, ago, none, shades[_OBSTACLE])
+        _add_body(scene, plane, own, obstacle.position, obstacle.radius, none, shades[_OBSTACLE])
     for seat in range(len(ships)):
         ship = ships[seat]
         if ship.alive:
             nose = ship.heading * (ship.radius * NOSE)
             shade = shades[_OWN_SHIP if seat == camera.seat else _OPPONENT]
-            _add_body(scene, plane, own, ship, ago, nose, shade)
+            _add_body(scene, plane, own, ship.position, ship.radius, nose, shade)
     for bullet in scene.bullets[index]:
         if bullet.alive:
-            _add_body(scene, plane, own, bullet, ago, none, shades[_BULLET])
+            _add_body(scene, plane, own, bullet.position, bullet.radius, none, shades[_BULLET])
     _add_gauge(scene, plane, F(0), own.health / F(rules.health), shades[_HEALTH])
     _add_gauge(scene, plane, F(0.5), own.fuel / rules.fuel, shades[_FUEL])
 
@@ -80,20 +72,19 @@ def _add_body(
     scene: Scene,
     plane: int,
     own: Record,
-    body: Record,
-    ago: float,
+    position: complex,
+    radius: float,
     nose: complex,
     shade: float,
 ) -> None:
-    """Add every image of a body round the torus that the camera can see, `ago` seconds back."""
+    """Add every image of a body round the torus that the camera can see."""
     rules, camera = scene.rules[0], scene.camera[0]
     to_screen = complex(camera.pixels_per_metre, F(0))
-    position = body.position - body.velocity * ago
     if camera.follows:
-        position = wrap(rules, position - (own.position - own.velocity * ago))
+        position = wrap(rules, position - own.position)
         to_screen *= own.heading.conjugate() * complex(F(0), F(1))  # the nose points up
     middle = F(0.5) * F(scene.pixels.shape[1])
-    radius = max(body.radius * camera.pixels_per_metre, LEAST_RADIUS)
+    radius = max(radius * camera.pixels_per_metre, LEAST_RADIUS)
     along = (nose * to_screen).conjugate()  # y runs down the screen
     tip_radius = radius if nose.real == F(0) and nose.imag == F(0) else F(0)
     x = _first_image(position.real, rules.width, camera.reach)

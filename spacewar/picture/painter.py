@@ -78,7 +78,7 @@ class Painter:
             draw.rect(inset, style.RULE, inset.get_rect(), 1)
 
     def _pixels(self, inset: pygame.Surface, stack: np.ndarray) -> None:
-        newest = stack[-1 if self._game.seats[0].view.colour == "grey" else -3 :]
+        newest = stack[-len(stack) // self._game.seats[0].view.stack :]
         frame = pygame.surfarray.make_surface(np.broadcast_to(newest, (3, *newest.shape[1:])).T)
         inset.blit(pygame.transform.scale(frame, inset.size))
 

@@ -52,6 +52,7 @@ gym.register("CutOff-v0", Forever, max_episode_steps=5, kwargs={"ends": False})
 gym.register("Ends-v0", Forever, max_episode_steps=5, kwargs={"ends": True})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algo", "settings"),
     [
@@ -70,6 +71,7 @@ def test_passes_the_checker(algo, settings):
     assert [result for result in results if not result.passed] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algo", ["a2c", "ddqn"])
 def test_without_memory_the_delayed_cue_is_a_guess(algo):
     settings = {"algo": algo, "env": tasks.env_id("DelayedCue"), "steps": 10_000, "device": "cpu"}
@@ -229,7 +231,7 @@ class Faulty(A2C):
         {fault}
         return super().learn(rollout)
 """)
-    results = check("faulty.py", {"steps": 8000})
+    results = check("faulty.py", {"steps": 12_000})
     assert {result.name for result in results if not result.passed} == failed
 
 

@@ -31,7 +31,8 @@ def test_a_shipped_policy_flies_the_gymnasium_env(name, obs):
 def test_onnx_runtime_picks_torchs_actions(algo):
     obs = "both" if algo in ("a2c-lstm", "c51") else "vector"
     replay = {"replay_size": 1000} if algo in ("ddqn", "dueling", "c51", "drqn") else {}
-    train(algo=algo, obs=obs, size=32, normalise=True, out="run", **QUICK, **replay)
+    untrained = {"learning_rate": 1e-6}  # so short a run would settle on one action
+    train(algo=algo, obs=obs, size=32, normalise=True, out="run", **QUICK, **replay, **untrained)
     policy, session = load("run").policy, onnxruntime.InferenceSession(export("run"))
     env, draws = (
         gym.make_vec("spacewar:Spacewar-v0", 17, obs=obs, size=32),

@@ -49,6 +49,7 @@ assert os.waitpid(start(), 0)[1] == 0
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
 def test_a_run_killed_twenty_times_ends_as_an_unbroken_one():
     moments = subprocess.check_output(

@@ -91,6 +91,7 @@ def states(folder):
     return checkpoint, *checkpoint["other_ranks"]
 
 
+@pytest.mark.slow
 def test_two_ranks_agree_learn_resume_and_stop_together():
     Path("own.py").write_text(OWN_OPTIMISER)
     two_ranks(".", "-c", SCRIPT)

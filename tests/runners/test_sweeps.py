@@ -131,6 +131,7 @@ sys.exit("; ".join(run.error for run in runs if run.error) or None)
 """
 
 
+@pytest.mark.slow
 def test_a_ray_cluster_that_loses_a_node_gives_the_local_results(monkeypatch):
     pytest.importorskip("ray")
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")

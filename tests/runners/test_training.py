@@ -104,7 +104,7 @@ def test_a_runs_config_repeats_it_and_evaluation_does_not_disturb_it():
 
 
 def test_a_larger_budget_extends_a_run_with_its_schedules_held():
-    train(out="run", learning_rate=0.01, **QUICK)
+    train(out="run", learning_rate=0.01, final_learning_rate=0.05, **QUICK)
     assert train(resume="run", steps=3072, quiet=True).summary["steps"] == 3072
     rates = [float(row["learner/learning_rate"]) for row in metrics("run")]
     assert rates[16:] == pytest.approx([0.0005] * 8)
@@ -291,3 +291,11 @@ def test_a_line_of_metrics_that_was_cut_short_is_dropped(monkeypatch):
         file.write("89")
     train(resume="run", quiet=True)
     assert metrics("run") == metrics("whole")
+
+
+def test_a_run_through_opengl_sees_and_learns_what_the_kernel_gives():
+    settings = QUICK | {"obs": "pixels", "steps": 128, "eval_games": 0, "final_games": 0}
+    drawn = {name: train(renderer=name, out=name, **settings) for name in ("gl", "kernel")}
+    assert "OpenGL" in drawn["gl"].summary["hardware"]["renderer"]
+    norms = [float(metrics(name)[0]["learner/gradient_norm"]) for name in drawn]
+    assert norms[0] == pytest.approx(norms[1], rel=0.1)

@@ -203,18 +203,3 @@ def test_hide_takes_cover_far_more_often_than_a_ship_at_rest():
         return (abs(obstacles - along * enemy) < 5).any(axis=1).mean()
 
     assert share_in_cover("hide") > share_in_cover("do-nothing") + 0.1
-
-
-@pytest.mark.parametrize("colour", ["grey", "rgb"])
-def test_a_trail_is_the_earlier_scene_as_the_camera_now_points(colour):
-    def frames(action, **view):
-        seat = Seat(obs="pixels", view=View(colour=colour, **view), actions=(action,))
-        env = Spacewar(8, [seat], Rules(obstacles=4, start_gap=5), renderer="kernel")
-        env.reset(0)
-        return np.split(env.step({0: np.zeros(8, int)})[0].observation["pixels"].astype(int), 2, 1)
-
-    stacked, trailed = frames("do-nothing"), frames("do-nothing", stack=1, trail=0.3)
-    assert np.abs(np.subtract(stacked, trailed)).max() <= 1 < np.abs(np.subtract(*trailed)).max()
-    turned, steady = frames("left"), frames("left", stack=1, trail=0.3)
-    assert np.array_equal(turned[1], steady[1])
-    assert np.abs(np.subtract(*steady)).mean() < np.abs(np.subtract(*turned)).mean() / 4
