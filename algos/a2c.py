@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from algos.algorithm import Fraction, Metrics, Setup, Size
+from algos.algorithm import Fraction, Metrics, Setup, Units
 from algos.contracts import Rollout
 from algos.parts.actor_critic import Acted, PolicyGradient, PolicyGradientSettings
 from algos.parts.losses import generalised_advantages, log_probability_and_entropy, standardise
@@ -10,7 +10,7 @@ from algos.parts.losses import generalised_advantages, log_probability_and_entro
 
 class A2CSettings(PolicyGradientSettings):
     gae_lambda: Fraction = 0.9
-    memory: Size = 0
+    memory: Units = 0
     """LSTM units; 0 for none."""
     recompute: bool = False
     """Learn from one batched forward pass, not those that acted: quicker for small networks."""

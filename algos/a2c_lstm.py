@@ -1,11 +1,13 @@
 """A2C with an LSTM."""
 
+from pydantic import Field
+
 from algos.a2c import A2C, A2CSettings
-from algos.algorithm import Count
+from algos.algorithm import Units
 
 
 class A2CLSTMSettings(A2CSettings):
-    memory: Count = 64
+    memory: Units = Field(64, ge=1)
     """LSTM units."""
 
 

@@ -1,26 +1,28 @@
 """What an algorithm is: its settings, how it acts and how it learns."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 
-import torch
 from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor, nn
 
 from algos.contracts import EnvSpec, Observation, Rollout, Shapes, TimeStep
 from algos.parts.backbones import Backbone
+from algos.parts.saving import unregistered
 
 Metrics: TypeAlias = dict[str, Tensor]  # scalars by TensorBoard tag
 _MOST_OF_MEMORY = 0.7  # for any one thing
 
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Decay = Annotated[float, Field(ge=0, lt=1)]
-Positive = Annotated[float, Field(gt=0)]
-NonNegative = Annotated[float, Field(ge=0)]
-Count = Annotated[int, Field(ge=1)]
-Size = Annotated[int, Field(ge=0)]
+# The upper bounds keep products of a few settings inside float32 and int64.
+Positive = Annotated[float, Field(gt=0, le=1e12)]
+NonNegative = Annotated[float, Field(ge=0, le=1e12)]
+Count = Annotated[int, Field(ge=1, le=10**12)]
+Size = Annotated[int, Field(ge=0, le=10**12)]
+Units = Annotated[int, Field(ge=0, le=4096)]  # of a layer
 
 
 class Settings(BaseModel):
@@ -106,8 +108,8 @@ class Policy(nn.Module):
 class Algorithm(nn.Module):
     """The loop calls `act` and `observe` for `settings.cycle` steps, then `learn`.
 
-    Keep all that outlasts a cycle in modules, buffers and optimisers, and update it in place.
-    Resuming and CUDA graphs then need no code here.
+    Keep all that outlasts a cycle in buffers or in things with a `state_dict`, such as modules,
+    optimisers and schedulers, and update it in place. Resuming and CUDA graphs then need no code.
     """
 
     Settings: type[Settings] = Settings
@@ -131,14 +133,9 @@ class Algorithm(nn.Module):
         raise NotImplementedError
 
     def get_extra_state(self) -> dict[str, Any]:
-        return {name: optimiser.state_dict() for name, optimiser in self.torch_optimisers()}
+        return {name: part.state_dict() for name, part in unregistered(self)}
 
     def set_extra_state(self, state: dict[str, Any]) -> None:
-        for name, optimiser in self.torch_optimisers():
-            optimiser.load_state_dict(state[name])
-
-    def torch_optimisers(self) -> Iterator[tuple[str, torch.optim.Optimizer]]:
-        for path, module in self.named_modules():
-            for name, value in vars(module).items():
-                if isinstance(value, torch.optim.Optimizer):
-                    yield f"{path}.{name}", value
+        for name, part in unregistered(self):
+            if name in state:  # format 2 saved only optimisers that were attributes
+                part.load_state_dict(state[name])

@@ -17,10 +17,10 @@ _MARGIN = 0.05  # of the range of returns, at each end: a better policy may yet 
 
 
 class C51Settings(DDQNSettings):
-    atoms: int = Field(51, ge=2)
-    lowest_return: float | None = None
+    atoms: int = Field(51, ge=2, le=1024)
+    lowest_return: float | None = Field(None, ge=-1e12, le=1e12)
     """Returns are clipped to this. Unless it is set, it follows the lowest that training meets."""
-    highest_return: float | None = None
+    highest_return: float | None = Field(None, ge=-1e12, le=1e12)
     """Likewise the highest."""
 
     @model_validator(mode="after")
@@ -89,3 +89,6 @@ class C51(DDQN):
         atoms = returns[..., None] + discounts[..., None] * support
         target = project(best_next.softmax(dim=-1), atoms, support[0], support[-1])
         return -(target * chosen.log_softmax(dim=-1)).sum(dim=-1)
+
+    def priority(self, errors: Tensor, losses: Tensor, valid: Tensor) -> Tensor:
+        return (losses * valid)[0]  # as in Rainbow (Hessel et al. 2018)

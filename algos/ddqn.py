@@ -17,7 +17,8 @@ from algos.parts.action_values import (
 from algos.parts.losses import masked_mean, n_step_returns
 from algos.parts.network import follow
 from algos.parts.optimiser import Optimiser, linear
-from algos.parts.replay import Priorities, Replay
+from algos.parts.priorities import Priorities
+from algos.parts.replay import Replay
 
 
 class DDQNSettings(ExplorationSettings, DuelingHeadSettings):
@@ -62,7 +63,7 @@ class DDQN(Algorithm):
         self.replay = Replay(spec, rows, state=(state_size,))
         self.priorities = None
         if settings.prioritised:
-            self.priorities = Priorities(self.replay.size, settings.priority_alpha)
+            self.priorities = Priorities(self.replay.size, settings.priority_alpha, self.span)
         self.state = nn.Buffer(torch.zeros(spec.envs, state_size))
         self._states: list[Tensor] = []
 
@@ -92,7 +93,7 @@ class DDQN(Algorithm):
             start, weights = replay.sample(settings.batch_size, self.span)
         else:
             beta = linear(settings.priority_beta, 1, self.setup.progress)
-            start, weights = self.priorities.sample(replay, settings.batch_size, self.span, beta)
+            start, weights = self.priorities.sample(settings.batch_size, beta)
         window = replay.window(start, self.span)
         ahead = window[self.burn_in : -1].unfold(0, settings.n_step, 1).movedim(-1, 0)
         now = ahead[0]  # [length, batch]
@@ -111,7 +112,7 @@ class DDQN(Algorithm):
         values = self.policy.values(chosen.detach())
         errors = (returns + discounts * self.policy.values(best_next) - values).abs()
         if self.priorities is not None:
-            self.priorities.update(start, (errors * valid).amax(dim=0))
+            self.priorities.update(start, self.priority(errors, losses.detach(), valid))
         return self.optimiser.minimise(masked_mean(losses * weights, valid)) | {
             "learner/mean_q": masked_mean(values, valid),
             "learner/td_error": masked_mean(errors, valid),
@@ -131,3 +132,7 @@ class DDQN(Algorithm):
     ) -> Tensor:
         targets = returns + discounts * best_next[..., 0]
         return nn.functional.huber_loss(chosen[..., 0], targets, reduction="none")
+
+    def priority(self, errors: Tensor, losses: Tensor, valid: Tensor) -> Tensor:
+        """Of each sampled window, from [length, batch]."""
+        return (errors * valid)[0]

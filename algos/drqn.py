@@ -1,9 +1,10 @@
 """Recurrent DQN (Hausknecht and Stone 2015) with stored state and burn-in (Kapturowski 2019)."""
 
 import torch
+from pydantic import Field
 from torch import Tensor
 
-from algos.algorithm import Count, Setup, Size
+from algos.algorithm import Count, Fraction, Setup, Size, Units
 from algos.ddqn import DDQN, DDQNSettings
 from algos.parts.action_values import Greedy
 from algos.parts.network import Network
@@ -12,12 +13,14 @@ from algos.parts.network import Network
 class DRQNSettings(DDQNSettings):
     batch_size: Count = 32
     """Sequences."""
-    memory: Count = 64
+    memory: Units = Field(64, ge=1)
     """LSTM units."""
     length: Count = 12
     """Transitions learned from in each sequence."""
     burn_in: Size = 2
     """Transitions before those, which only refresh the stored state."""
+    priority_eta: Fraction = 0.9
+    """A sequence's priority is this share of its largest error, and the rest of its mean."""
 
 
 class DRQN(DDQN):
@@ -56,3 +59,8 @@ class DRQN(DDQN):
         later = torch.arange(self.length, device=steps.device)[:, None] + steps
         later = later[..., None, None].expand(-1, -1, *online.shape[2:])
         return learned, online.gather(0, later), target.gather(0, later)
+
+    def priority(self, errors: Tensor, losses: Tensor, valid: Tensor) -> Tensor:
+        errors = errors * valid
+        mean = errors.sum(dim=0) / valid.sum(dim=0).clamp(min=1)
+        return mean.lerp(errors.amax(dim=0), self.settings.priority_eta)

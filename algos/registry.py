@@ -6,6 +6,7 @@ from types import ModuleType
 from algos.algorithm import Algorithm
 
 ENTRY_POINT_GROUP = "spacewar.algorithms"
+FAMILIES = ("policy-gradient", "replay", "traces")
 BUILT_IN = {
     "a2c": "algos.a2c:A2C",
     "a2c-lstm": "algos.a2c_lstm:A2CLSTM",

@@ -17,7 +17,7 @@ import numba
 import numpy as np
 import psutil
 
-from runners.run_folder import RunFolder
+from runners.runs.folder import RunFolder
 from spacewar.env import Spacewar
 from spacewar.rules import Rules
 from spacewar.seats import Seat

@@ -33,7 +33,7 @@ from algos.registry import BUILT_IN
 from runners import evaluate, hardware, train, watch
 from runners.config.resolve import resolve
 from runners.envs.spacewar import SpacewarEnv
-from runners.run_folder import RunFolder
+from runners.runs.folder import RunFolder
 from runners.training.trainer import Trainer
 
 ROUNDS, SECONDS = 3, 0.3

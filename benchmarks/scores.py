@@ -25,7 +25,7 @@ import torch
 
 from algos.registry import BUILT_IN
 from runners.evaluation import interval
-from runners.run_folder import RunFolder
+from runners.runs.folder import RunFolder
 
 TASKS = {
     "vector": "--obs vector",

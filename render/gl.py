@@ -1,5 +1,6 @@
 """The moderngl rasteriser: every plane is a tile of one offscreen framebuffer."""
 
+import os
 import sys
 from functools import cache
 from typing import Any
@@ -49,7 +50,16 @@ class OpenGlUnavailableError(ValueError):
     """No context opens, or none that can hold this batch."""
 
 
+_OPENED_IN: set[int] = set()  # processes; a forked child inherits its parent's entry
+
+
 def open_context(**options: Any) -> moderngl.Context:
+    if _OPENED_IN - {os.getpid()}:
+        raise OpenGlUnavailableError(
+            "OpenGL would hang in a process forked from one that used it; "
+            "start processes by spawning, or take renderer='kernel'"
+        )
+    _OPENED_IN.add(os.getpid())
     if sys.platform == "linux":
         options["backend"] = "egl"  # needs no display
     try:

@@ -12,6 +12,7 @@ from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any, Protocol, TypeAlias, TypeVar, cast
 
+import llvmlite.binding as llvm
 import numba
 import numpy as np
 from numba import prange
@@ -133,4 +134,7 @@ def cached_on_disk(*callees: ModuleType) -> Callable[[Function], Function]:
 @cache
 def _source_digest(folder: Path) -> str:
     files = sorted({*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")})
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:12]
+    # Unlike machines may share a home, and Numba lets their compiled files take the same name.
+    cpu = llvm.get_host_cpu_name() + llvm.get_host_cpu_features().flatten()
+    sources = b"".join(file.read_bytes() for file in files)
+    return hashlib.sha256(sources + cpu.encode()).hexdigest()[:12]

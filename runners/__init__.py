@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     from runners.diagnosis import doctor as doctor
     from runners.doom.study import reproduce_doom as reproduce_doom
     from runners.evaluation import evaluate as evaluate
-    from runners.exporting import export as export
-    from runners.pilot import load as load
     from runners.ratings import league as league
+    from runners.runs.exporting import export as export
+    from runners.runs.pilot import load as load
     from runners.shootout.study import reproduce_shootout as reproduce_shootout
     from runners.sweeps.api import sweep as sweep
     from runners.training.api import train as train
@@ -28,9 +28,9 @@ _HOMES = {
     "compare": "runners.comparing.api",
     "doctor": "runners.diagnosis",
     "evaluate": "runners.evaluation",
-    "export": "runners.exporting",
+    "export": "runners.runs.exporting",
     "league": "runners.ratings",
-    "load": "runners.pilot",
+    "load": "runners.runs.pilot",
     "play": "runners.watching.api",
     "reproduce_doom": "runners.doom.study",
     "reproduce_shootout": "runners.shootout.study",

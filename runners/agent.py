@@ -5,9 +5,10 @@ from functools import partial
 import torch
 
 from algos import Algorithm, EnvSpec, Setup
-from runners import hardware, plugins
+from runners import hardware
 from runners.config.schema import Config
 from runners.errors import as_usage_errors
+from runners.runs import plugins
 
 
 def make_setup(config: Config, spec: EnvSpec, device: torch.device) -> Setup:

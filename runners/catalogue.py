@@ -3,8 +3,8 @@
 import inspect
 
 from algos import registry
-from runners import plugins
 from runners.config.resolve import resolve
+from runners.runs import plugins
 
 _TASKS = {"vector": {"obs": "vector"}, "pixels": {"obs": "pixels"}, "gym": {"env": "any"}}
 _TASKS |= {"doom": {"env": "doom"}}

@@ -1,5 +1,6 @@
 """The command line: its commands, and how their errors end it."""
 
+import os
 import sys
 import threading
 from collections.abc import Callable
@@ -32,10 +33,14 @@ app.add_typer(reproduce_app, name="reproduce")
 
 
 def _repeat_flags(arguments: list[str]) -> list[str]:
-    """Read `--set a=1 b=2` as `--set a=1 --set b=2`, and `--grid` likewise."""
+    """Read `--set a=1 b=2` as `--set a=1 --set b=2`, and `--grid` likewise.
+
+    A sweep's runs have `=` in their names too, but they exist.
+    """
     result: list[str] = []
     for argument in arguments:
-        if result[-2:-1] in (["--set"], ["--grid"]) and "=" in argument and argument[0] != "-":
+        is_pair = "=" in argument and argument[0] != "-" and not os.path.exists(argument)  # noqa: PTH110
+        if is_pair and result[-2:-1] in (["--set"], ["--grid"]):
             result.append(result[-2])
         result.append(argument)
     return result

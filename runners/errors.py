@@ -14,6 +14,10 @@ class RunError(RuntimeError):
     """A run that had to stop. Its last checkpoint is whole."""
 
 
+class WorkerDied(RunError):
+    """A process that holds envs has ended."""
+
+
 @contextmanager
 def as_usage_errors() -> Iterator[None]:
     """The game and the algorithms refuse settings with `ValueError`, knowing nothing of us."""

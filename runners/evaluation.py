@@ -15,17 +15,21 @@ from torch import Tensor
 from algos import Env, Policy
 from runners import hardware
 from runners.config import player_names
-from runners.config.schema import SPACEWAR, Config
+from runners.config.schema import MOST_GAMES, SPACEWAR, Config
 from runners.config.values import at_least
 from runners.envs import open_env
 from runners.envs.spacewar import SpacewarEnv
+from runners.errors import RunError
 from runners.players import evaluating, policy_for, task_of
+from runners.runs.trust import accepts_trust
 from runners.seeds import Stream
 
 _NOISE_BLOCK = 256  # decisions' worth drawn at a time
+_MOST_ENVS = 2**16
 _CHECK_EVERY = 8  # decisions between looks at whether a batch is done
 
 
+@accepts_trust
 def evaluate(
     player: str | Path,
     settings: Mapping[str, Any] | None = None,
@@ -42,12 +46,14 @@ def evaluate(
     Settings and `config` change the task, as in `opponents=["seek"] * 4`.
     """
     settings = {**(settings or {}), **more_settings}
-    games, seed = at_least("games", games, 1), at_least("seed", seed, 0)
+    games, seed = at_least("games", games, 1, MOST_GAMES), at_least("seed", seed, 0)
     task, weights = task_of(player, settings, config)
     autopilot = weights if isinstance(weights, str) else None
     device = hardware.choose_device(task.device)
     hardware.use_threads(task.threads)
-    envs = batch_size(task, games, device) if envs is None else at_least("envs", envs, 1)
+    envs = (
+        batch_size(task, games, device) if envs is None else at_least("envs", envs, 1, _MOST_ENVS)
+    )
     envs = min(envs, games)
 
     env: Env
@@ -91,6 +97,8 @@ def play(
         starts = range(0, games, env.spec.envs)
         batches = [_play_batch(env, policy, seed, first, interrupted) for first in starts]
     totals = torch.cat(batches)[:games].cpu()
+    if not totals.isfinite().all():
+        raise RunError("NaN or infinity in the reward, so these games have no score")
     return {"return": totals[:, 0]} | env.scores(totals[:, 1:])
 
 
@@ -118,7 +126,7 @@ def _play_batch(
             actions, state = policy(step.observation, state, step.first, draw)
         step = env.step(actions)
         playing &= ~step.first
-        totals += torch.cat([step.reward[:, None], step.tallies], dim=1) * playing[:, None]
+        totals += torch.cat([step.reward[:, None], step.tallies], dim=1).where(playing[:, None], 0)
         if decision % _CHECK_EVERY == 0:
             if interrupted():
                 raise Interrupted

@@ -15,10 +15,7 @@ from algos import EnvSpec
 from runners.errors import UsageError
 
 _MOST_USEFUL_THREADS = 8  # small batches slow down beyond this
-_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
-_CONTAINER_LIMITS = [
-    Path("/sys/fs/cgroup", name) for name in ("memory.max", "memory/memory.limit_in_bytes")
-]
+_OWN_CGROUPS, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 def means_gpu(name: str) -> bool:
@@ -38,13 +35,21 @@ def choose_device(name: str) -> torch.device:
 
 
 def cpus() -> int:
-    """How many this process may use, by its affinity and its container's quota."""
-    allowed: int = numba.config.NUMBA_NUM_THREADS
-    if _CPU_QUOTA.is_file():
-        quota, period = _CPU_QUOTA.read_text().split()
-        if quota.isdigit():
-            return min(allowed, math.ceil(int(quota) / int(period)))
-    return allowed
+    """How many this process may use, by its affinity and its cgroups' quotas."""
+    quotas = [each.split() for each in _limits("cpu.max")]
+    quotas += map(list, zip(_limits("cpu.cfs_quota_us"), _limits("cpu.cfs_period_us"), strict=True))
+    shares = [math.ceil(int(quota) / int(period)) for quota, period in quotas if quota.isdigit()]
+    return min([int(numba.config.NUMBA_NUM_THREADS), *shares])
+
+
+def _limits(name: str) -> list[str]:
+    """That file of our cgroup and of each above it. Slurm limits the job, and Docker the root."""
+    files = []
+    for line in _OWN_CGROUPS.read_text().splitlines() if _OWN_CGROUPS.is_file() else ():
+        _, controllers, own = line.split(":", 2)
+        groups = [Path(own.lstrip("/")), *Path(own.lstrip("/")).parents]
+        files += [_CGROUPS / controllers / group / name for group in groups]
+    return [file.read_text().strip() for file in files if file.is_file()]
 
 
 def threads_for_each(cores: int, processes: int) -> int:
@@ -79,10 +84,10 @@ def uses_bfloat16(precision: str, backbone: str, spec: EnvSpec, device: torch.de
 
 
 def memory(device: torch.device) -> int:
-    """Bytes on the card, or on the machine within its container's limit."""
+    """Bytes on the card, or on the machine within its cgroups' limits."""
     if device.type == "cuda":
         return int(torch.cuda.get_device_properties(device).total_memory)
-    limits = [file.read_text().strip() for file in _CONTAINER_LIMITS if file.is_file()]
+    limits = _limits("memory.max") + _limits("memory.limit_in_bytes")
     return min([psutil.virtual_memory().total, *(int(each) for each in limits if each.isdigit())])
 
 

@@ -12,7 +12,6 @@ import torch
 from algos import Env, EnvSpec, Policy
 from algos.contracts import Members, Shapes
 from algos.parts.encoders import Encoder
-from runners import plugins
 from runners.agent import build_algorithm
 from runners.config import player_names
 from runners.config.files import ConfigSource
@@ -20,8 +19,9 @@ from runners.config.player_names import SELF
 from runners.config.resolve import resolve
 from runners.config.schema import SPACEWAR, Config
 from runners.errors import UsageError
-from runners.formats import widened
-from runners.run_folder import RunFolder
+from runners.runs import plugins
+from runners.runs.folder import RunFolder
+from runners.runs.formats import widened
 from spacewar.kernels.state import HEURISTICS
 from spacewar.kernels.vector import OBSTACLE_ROLES, OPPONENT_ROLES, vector_size
 from spacewar.rewards import Weights
@@ -51,10 +51,9 @@ def _task_of(
 ) -> tuple[Config, Path | str]:
     settings = _ON_THIS_MACHINE | dict(settings)
     if name not in HEURISTICS:
-        folder, weights = RunFolder.of_player(name)
-        folder.announce_plugins()
-        return folder.read_config(settings, config), weights
-    task = resolve({"obs": "vector"} | settings, config)
+        weights = player_names.weights(name)
+        return RunFolder(weights.parent).read_config(settings, config, to_play=True), weights
+    task = resolve({"obs": "vector"} | settings, config, to_play=True)
     if task.env != SPACEWAR:
         raise UsageError(f"{name} plays Spacewar, not {task.env}")
     return task, name

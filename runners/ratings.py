@@ -15,11 +15,12 @@ import torch
 from runners import hardware
 from runners.config import player_names
 from runners.config.resolve import resolve
-from runners.config.schema import Config
+from runners.config.schema import MOST_GAMES, Config
 from runners.config.values import at_least
 from runners.errors import UsageError
 from runners.match import Match
 from runners.players import Player, guest_in
+from runners.runs.trust import accepts_trust
 from runners.seeds import Stream
 from spacewar.kernels.state import PLAYING
 from spacewar.rules import TICK
@@ -29,6 +30,7 @@ _RESAMPLES = 500
 _LINE_UPS, _LARGEST_BATCH = 3, 512  # for each player; games
 
 
+@accepts_trust
 def league(
     players: Sequence[str | Path],
     settings: Mapping[str, Any] | None = None,
@@ -43,8 +45,8 @@ def league(
 
     Settings choose the rules, and the number of `opponents` plus one is the number of seats.
     """
-    task = resolve({**(settings or {}), **more_settings}, config)
-    games, seed = at_least("games", games, 1), at_least("seed", seed, 0)
+    task = resolve({**(settings or {}), **more_settings}, config, to_play=True)
+    games, seed = at_least("games", games, 1, MOST_GAMES), at_least("seed", seed, 0)
     names = [player_names.player(str(each)) for each in players]
     if len(set(names)) < max(len(names), 2) or not task.opponents:
         raise UsageError("a league needs at least two seats and two players, each named once")

@@ -1,6 +1,7 @@
 """What the faces for other libraries share: settings as keywords, spaces and rendering."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,8 +29,20 @@ class Games:
         opponents: Sequence[str] = HEURISTICS,
         reward: str | Weights | RewardFunction = "survival",
         renderer: RendererName = "auto",
+        max_episode_steps: int | None = None,
         **settings: Any,
     ) -> None:
+        self._again = partial(
+            Games,
+            games,
+            agents,
+            render_mode,
+            opponents,
+            reward,
+            renderer,
+            max_episode_steps,
+            **settings,
+        )
         if render_mode not in (None, *RENDER_MODES):
             raise ValueError(f"render_mode must be None or in {RENDER_MODES}, not {render_mode!r}")
         if isinstance(reward, str) and reward not in REWARDS:
@@ -40,8 +53,12 @@ class Games:
         )
         weights = REWARDS[reward] if isinstance(reward, str) else reward
         self.seat = seat = Seat(**{"view": View(**view), "reward": weights} | settings)
+        if max_episode_steps is not None:
+            seconds = max_episode_steps * seat.repeat * TICK
+            rules["time_limit"] = min(Rules(**rules).time_limit, seconds)
         lineup: list[Seat | str] = [*(seat for _ in agents), *opponents]
         self.game = game = Spacewar(games, lineup, Rules(**rules), renderer=renderer)
+        self.actions = game.world.actions[0]
         self.latest, self.choices = game.latest[0], len(seat.actions)
         self.metadata: dict[str, Any] = {"render_modes": RENDER_MODES}
         self.metadata["render_fps"] = 1 / (TICK * seat.repeat)
@@ -49,6 +66,13 @@ class Games:
         self._names, self._render_mode = [*agents, *opponents], render_mode
         self._painters: list[Any] = []
         self._window: Any = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Kernels are bound to arrays, so a copy is a new batch that takes this one's state."""
+        return self._again, (), self.game.snapshot() if self.game.due else None
+
+    def __setstate__(self, snapshot: dict[str, np.ndarray]) -> None:
+        self.game.restore(snapshot)
 
     def new_space(self) -> spaces.Space[Any]:
         parts = {key: _space(array) for key, array in self.latest.observation.items()}

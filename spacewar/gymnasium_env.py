@@ -21,7 +21,7 @@ class SpacewarEnv(gym.Env[Any, Any]):
             games.new_space(),
             spaces.Discrete(games.choices),
         )
-        self._action, self._playing = games.game.world.actions[0], False
+        self._playing = False
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
@@ -36,7 +36,7 @@ class SpacewarEnv(gym.Env[Any, Any]):
             raise gym.error.ResetNeeded("call reset before step, and after each episode's end")
         if not 0 <= operator.index(action) < games.choices:
             raise ValueError(f"the action must be from 0 to {games.choices - 1}, not {action}")
-        self._action[0] = action
+        games.actions[0] = action
         games.game.advance()
         games.stepped()
         terminated, truncated = latest.terminated.item(), latest.truncated.item()

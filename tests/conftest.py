@@ -16,9 +16,10 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture(autouse=True)
-def _seeded_and_in_a_scratch_folder(tmp_path, monkeypatch):
+def _seeded_and_in_a_scratch_folder(tmp_path, tmp_path_factory, monkeypatch):
     torch.manual_seed(0)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
     monkeypatch.setenv("LOCAL_WORLD_SIZE", "2")  # pytest's two processes share the cores
 
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from algos.algorithm import Fraction, Policy, Settings, Setup, Size
+from algos.algorithm import Fraction, Policy, Settings, Setup, Units
 from algos.contracts import Observation
 from algos.parts.layers import orthogonal
 from algos.parts.network import Network
@@ -86,7 +86,7 @@ class ExplorationSettings(Settings):
 
 class DuelingHeadSettings(Settings):
     dueling: bool = False
-    stream_width: Size = STREAM_WIDTH
+    stream_width: Units = STREAM_WIDTH
     """Hidden units in each stream of a dueling head; 0 makes both linear."""
 
 

@@ -20,7 +20,7 @@ class Replay(nn.Module):
         self.spec, self.rows, self.size = spec, rows, rows * spec.envs
         self.written = nn.Buffer(torch.zeros((), dtype=torch.int64))  # rows, ever
         has_images = any(len(shape) == 3 for shape in spec.shapes.values())
-        self._lookback = spec.frame_stack - 1 if has_images else 0  # earlier rows in a stack
+        self.lookback = spec.frame_stack - 1 if has_images else 0  # earlier rows in a stack
         for place, shape in enumerate(spec.shapes.values()):
             if len(shape) == 3:
                 frame = (shape[0] // spec.frame_stack, *shape[1:])
@@ -60,7 +60,7 @@ class Replay(nn.Module):
     def observation(self, index: Tensor) -> Observation:
         """What the actions at `index` were chosen from, with frame stacks rebuilt."""
         stack = [index]
-        for _ in range(self._lookback):
+        for _ in range(self.lookback):
             stack.insert(
                 0, torch.where(self["first"][stack[0]], stack[0], self.later(stack[0], -1))
             )
@@ -77,7 +77,7 @@ class Replay(nn.Module):
 
     def oldest_age(self) -> Tensor:
         """Of the rows whose stacks can still be rebuilt."""
-        return torch.where(self.written > self.rows, self.rows - self._lookback, self.written) - 1
+        return torch.where(self.written > self.rows, self.rows - self.lookback, self.written) - 1
 
     def readable(self, length: int) -> Tensor:
         """[rows, 1]: where `length` transitions can be read."""
@@ -93,34 +93,3 @@ class Replay(nn.Module):
 
     def _range(self, length: int) -> Tensor:
         return torch.arange(length, device=self.written.device)
-
-
-class Priorities(nn.Module):
-    """Proportional prioritised sampling from a `Replay` (Schaul et al. 2016)."""
-
-    def __init__(self, size: int, alpha: float) -> None:
-        super().__init__()
-        self.alpha = alpha
-        self.shares = nn.Buffer(torch.zeros(size))  # priority ** alpha
-        self.largest = nn.Buffer(torch.ones(()))
-
-    def welcome(self, replay: Replay, rows: int) -> None:
-        """Give the newest rows the largest priority so far."""
-        shares = self.shares.view(replay.rows, -1)
-        shares.copy_(torch.where(replay.ages()[:, None] < rows, self.largest, shares))
-
-    def sample(
-        self, replay: Replay, batch: int, length: int, beta: Tensor | float
-    ) -> tuple[Tensor, Tensor]:
-        """As `Replay.sample`, with importance weights of which the largest is 1."""
-        shares = (self.shares.view(replay.rows, -1) * replay.readable(length)).flatten()
-        below = shares.cumsum(0, dtype=torch.float64)
-        draws = (1 - torch.rand(batch, dtype=below.dtype, device=below.device)) * below[-1]
-        index = torch.searchsorted(below, draws)
-        drawn = shares[index]
-        return index, torch.where(drawn > 0, (drawn.min() / drawn) ** beta, 0)
-
-    def update(self, index: Tensor, priorities: Tensor) -> None:
-        shares = (priorities + 1e-6) ** self.alpha
-        self.shares.scatter_reduce_(0, index, shares, "amax", include_self=False)
-        self.largest.clamp_(min=shares.max())

@@ -1,7 +1,6 @@
 """Training and scoring."""
 
 import json
-import signal
 from typing import Annotated
 
 import typer
@@ -21,6 +20,7 @@ from runners.commands.options import (
     Sets,
     Steps,
     Text,
+    Trust,
     Workers,
     gather,
     option,
@@ -45,6 +45,7 @@ def train(
     backbone: Annotated[Text, option("NAME|FILE.py", "auto, mlp, cnn, nature, impala, ...")] = None,
     out: Annotated[Text, option("DIR", "The run folder; by default new, under runs/.")] = None,
     resume: Annotated[Text, option("DIR", "Go on with this run, or start it.")] = None,
+    trust: Trust = False,
 ) -> None:
     """Train an agent, and evaluate it on fresh games."""
     settings = gather(
@@ -64,7 +65,7 @@ def train(
     from runners import terminal
     from runners.training import api
 
-    run = api.train(settings, config=config, out=out, resume=resume, minutes=minutes)
+    run = api.train(settings, config=config, out=out, resume=resume, minutes=minutes, trust=trust)
     if run.rank == 0:
         terminal.print_outcome(run.path, run.config.algo, run.summary)
     if run.signal:
@@ -82,12 +83,15 @@ def evaluate(
     config: ConfigFile = None,
     sets: Sets = None,
     as_json: Json = False,
+    trust: Trust = False,
 ) -> None:
     """Score a player on fresh games."""
     settings = gather(sets, opponents=opponents, device=device, renderer=renderer)
     from runners import evaluation, terminal
 
-    result = evaluation.evaluate(player, settings, games=games, seed=seed, envs=envs, config=config)
+    result = evaluation.evaluate(
+        player, settings, games=games, seed=seed, envs=envs, config=config, trust=trust
+    )
     if as_json:
         print(json.dumps(result))
     else:
@@ -111,6 +115,7 @@ def sweep(
     workers: Workers = None,
     ray: Ray = None,
     out: Annotated[str, option("DIR", "Default runs/sweep. A rerun goes on there.")] = "runs/sweep",
+    trust: Trust = False,
 ) -> None:
     """Train every combination of algorithms, settings and seeds."""
     if file and config:
@@ -122,8 +127,9 @@ def sweep(
     from runners import terminal
     from runners.sweeps import api
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the runs save
-    runs = api.sweep(axes, settings, config=file or config, out=out, workers=workers, ray=ray)
+    runs = api.sweep(
+        axes, settings, config=file or config, out=out, workers=workers, ray=ray, trust=trust
+    )
     terminal.print_sweep(runs)
     raise SystemExit(int(any(run.error for run in runs)))
 

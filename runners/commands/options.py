@@ -26,6 +26,7 @@ Games = Annotated[str, option("N", "Default 1000.")]
 Workers = Annotated[Text, option("N", "Jobs at once; by default one a core or card.")]
 Ray = Annotated[Text, option("ADDRESS", "Run on this Ray cluster.")]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
+Trust = Annotated[bool, typer.Option("--trust", help="Let someone else's run execute its code.")]
 PLAYERS = "A run folder, its best.pt, ace-vector, ace-pixels, random, do-nothing, hide or seek."
 Player = Annotated[str, typer.Argument(help=PLAYERS)]
 

@@ -1,6 +1,5 @@
 """`spacewar reproduce`."""
 
-import signal
 from typing import Annotated
 
 import typer
@@ -25,7 +24,6 @@ def shootout(
     """Sarsa(λ) against OLGARB on Spacewar (Beitelspacher et al. 2006)."""
     from runners.shootout.study import reproduce_shootout
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the workers are stopped
     report = reproduce_shootout(
         figures=figures,
         trials=trials,
@@ -55,7 +53,6 @@ def doom(
     settings = gather(sets, steps=steps, device=device)
     from runners.doom.study import reproduce_doom
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the runs save
     report = reproduce_doom(
         settings, seeds=seeds, variants=variants, out=out, workers=workers, ray=ray
     )

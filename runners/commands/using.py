@@ -16,6 +16,7 @@ from runners.commands.options import (
     Seed,
     Sets,
     Text,
+    Trust,
     gather,
     option,
 )
@@ -29,12 +30,13 @@ def watch(
     opponents: Opponents = None,
     config: ConfigFile = None,
     sets: Sets = None,
+    trust: Trust = False,
 ) -> None:
     """See a player play one game."""
     settings = gather(sets, opponents=opponents)
     from runners.watching import api
 
-    api.watch(player, settings, out=out, seed=seed, seconds=seconds, config=config)
+    api.watch(player, settings, out=out, seed=seed, seconds=seconds, config=config, trust=trust)
     if out:
         print("Wrote", out)
 
@@ -44,12 +46,13 @@ def play(
     seed: Annotated[Text, option("S", "By default, new games.")] = None,
     config: ConfigFile = None,
     sets: Sets = None,
+    trust: Trust = False,
 ) -> None:
     """Fly a ship yourself, with the arrow keys and the space bar."""
     settings = gather(sets, opponents=opponents)
     from runners.watching import api
 
-    result = api.play(settings, seed=seed, config=config)
+    result = api.play(settings, seed=seed, config=config, trust=trust)
     lifetimes = ", ".join(f"{each:.1f} s" for each in result["lifetimes"])
     print(f"You lasted {lifetimes}, at {result['frames_a_second']:.0f} frames a second.")
 
@@ -85,12 +88,13 @@ def league(
     config: ConfigFile = None,
     sets: Sets = None,
     as_json: Json = False,
+    trust: Trust = False,
 ) -> None:
     """Rate players by who outlives whom in mixed games."""
     settings = gather(sets, device=device)
     from runners import ratings, terminal
 
-    rows = ratings.league(players, settings, games=games, seed=seed, config=config)
+    rows = ratings.league(players, settings, games=games, seed=seed, config=config, trust=trust)
     if as_json:
         print(json.dumps(rows))
     else:
@@ -98,12 +102,14 @@ def league(
 
 
 def export(
-    player: Player, out: Annotated[Text, option("FILE.onnx", "By default NAME.onnx.")] = None
+    player: Player,
+    out: Annotated[Text, option("FILE.onnx", "By default NAME.onnx.")] = None,
+    trust: Trust = False,
 ) -> None:
     """Write a policy as ONNX."""
-    from runners import exporting
+    from runners.runs import exporting
 
-    print("Wrote", exporting.export(player, out))
+    print("Wrote", exporting.export(player, out, trust=trust))
 
 
 def doctor() -> None:

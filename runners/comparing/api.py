@@ -38,7 +38,7 @@ class Comparison:
             if kind == ".md":
                 partial.write_text(self.text, encoding="utf-8")
             elif kind == ".csv":
-                tables.write_csv(partial, self.groups)
+                tables.write_csv(self.groups, partial)
             else:
                 self.figure.savefig(partial, format=kind[1:])
 

@@ -7,35 +7,31 @@ from typing import Any
 
 import numpy as np
 
-from runners import plugins
-from runners.config import files, player_names
-from runners.config.schema import BOOKKEEPING, SPACEWAR_ONLY
+from runners.config import files
+from runners.config.schema import TASK
 from runners.errors import UsageError
-from runners.run_folder import RunFolder
+from runners.runs.folder import RunFolder
 
-_TASK = {"env", "episode_limit", "doom", *SPACEWAR_ONLY} - {"renderer"}
 _FIRST_IN_A_NAME = ("algo", "env", "obs", "reward", "opponents", "backbone", "steps")
 
 
 @dataclass(frozen=True)
 class Record:
     path: Path
-    settings: dict[str, Any]  # read as they are stored, so that no plug-in is executed
+    settings: dict[str, Any]  # the run's identity; no plug-in is executed
     columns: dict[str, np.ndarray]  # of metrics.csv, with NaN where a line has no value
 
     @classmethod
     def read(cls, folder: RunFolder) -> "Record":
-        settings = dict(files.read(folder.config_file).settings)
-        for kind in plugins.KINDS:
-            if plugins.is_file(name := settings.get(kind, "")):
-                settings[kind] = f"{Path(name).name} {plugins.digest(Path(name).read_bytes())[:4]}"
+        settings = folder.experiment()
+        settings["steps"] = files.read(folder.config_file).settings.get("steps")
+        settings["code"] = "+".join(release["code"] for release in folder.releases())
         if "opponents" in settings:
-            settings["opponents"] = ",".join(map(player_names.label, settings["opponents"]))
-        try:
-            rows = folder.read_metrics()
-            columns = {key: np.array([float(row[key] or "nan") for row in rows]) for key in rows[0]}
-        except (ValueError, IndexError) as error:
-            raise UsageError(f"{folder.metrics_file} is not a table of numbers: {error}") from error
+            settings["opponents"] = ",".join(settings["opponents"])
+        if not (rows := folder.read_metrics()):
+            raise UsageError(f"{folder.metrics_file} is empty")
+        tags = dict.fromkeys(tag for row in rows for tag in row)
+        columns = {tag: np.array([row.get(tag, np.nan) for row in rows]) for tag in tags}
         return cls(folder.path, settings, columns)
 
     def series(self, metric: str, along: str) -> tuple[np.ndarray, np.ndarray]:
@@ -51,8 +47,7 @@ class Record:
     @property
     def experiment(self) -> dict[str, Any]:
         """The settings that decide what is learned, apart from the seed."""
-        ignored = {"seed", *BOOKKEEPING}
-        return {key: value for key, value in self.settings.items() if key not in ignored}
+        return {key: value for key, value in self.settings.items() if key != "seed"}
 
 
 def find(paths: Iterable[str | Path]) -> list[Record]:
@@ -76,7 +71,7 @@ def differing(tables: list[dict[str, Any]]) -> list[str]:
 
 def task_differences(records: list[Record]) -> list[str]:
     keys = differing([record.settings for record in records])
-    keys = [key for key in keys if key.partition(".")[0] in _TASK]
+    keys = [key for key in keys if key.partition(".")[0] in TASK]
     return [key for key in keys if "reward" not in keys or not key.startswith("weights.")]
 
 
@@ -95,7 +90,7 @@ def grouped(records: list[Record]) -> dict[str, list[Record]]:
 
 def _name(table: dict[str, Any], tables: list[dict[str, Any]]) -> str:
     parts, rivals = [], tables
-    for key in dict.fromkeys([*_FIRST_IN_A_NAME, *sorted(table)]):
+    for key in dict.fromkeys([*_FIRST_IN_A_NAME, *sorted(table.keys() - {"code"}), "code"]):
         if key in table and (key == "algo" or any(each.get(key) != table[key] for each in rivals)):
             bare = key in ("algo", "env", "obs")
             parts.append(

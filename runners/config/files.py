@@ -10,13 +10,23 @@ from typing import Any, TypeAlias
 
 import tomli_w
 
-from runners import plugins
+from algos import registry
 from runners.config import player_names
-from runners.config.schema import DOOM, SPACEWAR, SPACEWAR_ONLY, Config
+from runners.config.schema import DOOM, GYM_ONLY, SPACEWAR, SPACEWAR_ONLY, Config
 from runners.config.values import Flat, flatten
 from runners.errors import UsageError, canonical, choose
+from runners.runs import plugins
 
 INPUTS = ("vector", "pixels", "gym", "doom")
+
+_MADE_BY_A_RUN = (
+    "identity.json",
+    "checkpoint.pt",
+    "best.pt",
+    "metrics.csv",
+    "summary.json",
+    "events.out.*",
+)
 
 # A run's own config is complete, so a setting that it lacks is newer than the run.
 _IN_EVERY_RUN = {"backbone", "schedule_steps", "log_every", "checkpoint_every", "learner.cycle"}
@@ -36,14 +46,28 @@ _BEFORE_FORMAT_3 = {
 class ConfigFile:
     """Plain settings, and `[for.ALGO.INPUT]` tables that hold only then.
 
-    ALGO may also be a family, or `any`.
+    ALGO may also be a family, a plug-in's file without `.py`, or `any`.
     """
 
     settings: Flat = field(default_factory=dict)
     conditional: Flat = field(default_factory=dict)
+    run: Path | None = None  # whose file this is, so that its code needs trust
+    plugins: tuple[str, ...] = ()  # that it may have tables for, though another algorithm runs
+
+    @property
+    def is_complete(self) -> bool:
+        """As when a run wrote it."""
+        return self.settings.keys() >= _IN_EVERY_RUN
+
+    def entries(self) -> list[tuple[str, Any]]:
+        return [*self.settings.items(), *self.conditional.items()]
 
     def layers(self, algo: str, family: str, inputs: str) -> list[Flat]:
-        prefixes = [f"for.{canonical(name)}.{inputs}." for name in ("any", family, algo)]
+        names = ("any", family, Path(algo).stem)
+        known = dict.fromkeys([*names, *registry.FAMILIES, *registry.available(), *self.plugins])
+        for name in dict.fromkeys(key.split(".")[1] for key in self.conditional):
+            choose("algorithm in a [for…] table:", name, filter(None, known))
+        prefixes = [f"for.{canonical(name)}.{inputs}." for name in names]
         entries = self.conditional.items()
         return [self.settings] + [
             {key.removeprefix(prefix): value for key, value in entries if key.startswith(prefix)}
@@ -67,11 +91,15 @@ def read(name: str | Path | ConfigFile) -> ConfigFile:
     except (OSError, ValueError) as error:
         raise UsageError(f"cannot read {path} as UTF-8 TOML: {error}") from error
 
-    if flat.keys() >= _IN_EVERY_RUN:
-        online = {"learner.online": True} if "learner.step_rule" in flat else {}
-        flat = _BEFORE_FORMAT_3 | online | flat
+    if flat.keys() >= _IN_EVERY_RUN and "fused" not in flat:
+        flat = _from_before_format_3(flat)
 
-    result = ConfigFile()
+    folder = path.parent
+    has_copies = any((folder / "plugins" / kind).is_dir() for kind in plugins.KINDS)
+    result = ConfigFile(
+        run=folder if has_copies or holds_a_run(folder) else None,
+        plugins=tuple(file.stem for file in folder.glob("*.py")),
+    )
     for written, value in flat.items():
         parts = canonical(written).split(".")
         if parts[-1] in plugins.KINDS:
@@ -80,11 +108,27 @@ def read(name: str | Path | ConfigFile) -> ConfigFile:
             value = _beside(path, value, partial(player_names.is_run_within, path.parent))
         if parts[0] != "for":
             result.settings[written] = value
+        elif parts[-1].strip() in ("algo", "env") and len(parts) == 4:
+            raise UsageError(f"{written} in {path} would do nothing, since it chooses the table")
         elif len(parts) > 3 and parts[2] in INPUTS:
             result.conditional[".".join(parts)] = value
         else:
             raise UsageError(f"{written} in {path} must be for.ALGO.{'|'.join(INPUTS)}.SETTING")
     return result
+
+
+def _from_before_format_3(flat: Flat) -> Flat:
+    limit = flat.pop("episode_limit", 10_000)
+    gym = {} if flat.get("env") in (SPACEWAR, DOOM) else {"endless_limit": limit}
+    online = {"learner.online": True} if "learner.step_rule" in flat else {}
+    largest_error = {"learner.priority_eta": 1.0} if flat.get("algo") == "drqn" else {}
+    return _BEFORE_FORMAT_3 | gym | online | largest_error | flat
+
+
+def holds_a_run(folder: Path) -> bool:
+    """A config alone is the user's own."""
+    made = (file for pattern in _MADE_BY_A_RUN for file in folder.glob(pattern))
+    return (folder / "config.toml").is_file() and any(made)
 
 
 def _beside(path: Path, value: Any, is_path: Callable[[str], bool]) -> Any:
@@ -101,6 +145,8 @@ def _shipped() -> list[Any]:
 def as_table(config: Config) -> dict[str, Any]:
     """Every setting that applies to this run."""
     unused = set(SPACEWAR_ONLY if config.env != SPACEWAR else ())
+    if config.env in (SPACEWAR, DOOM):
+        unused.update(GYM_ONLY)
     if config.env != DOOM:
         unused.add(DOOM)
     if plugins.is_file(config.reward):

@@ -7,7 +7,7 @@ from pathlib import Path
 from runners.errors import canonical, choose
 from spacewar.kernels.state import HEURISTICS
 
-SELF, BEST = "self", "best.pt"
+SELF, LAST, BEST = "self", "checkpoint.pt", "best.pt"
 SHIPPED = ("ace-vector", "ace-pixels")
 BUILT_IN = (*HEURISTICS, *SHIPPED, SELF)
 
@@ -32,6 +32,24 @@ def locate(name: str) -> tuple[Path, bool]:
     if name in SHIPPED:
         return Path(str(resources.files("configs") / "policies" / name)), False
     return (Path(name).parent, True) if Path(name).name == BEST else (Path(name), False)
+
+
+def weights(name: str) -> Path:
+    folder, is_best = locate(name)
+    return folder / (BEST if is_best else LAST)
+
+
+def listed(text: str) -> list[str]:
+    """The names in `a,b,c`, where a run's own name may have commas."""
+    pieces, names = text.split(","), []
+    while pieces:
+        joined = [",".join(pieces[:end]).strip() for end in range(2, len(pieces) + 1)]
+        taken = max((end for end, each in enumerate(joined, 2) if _absolute(each)), default=1)
+        names.append(",".join(pieces[:taken]))
+        pieces = pieces[taken:]
+    return [
+        name.strip(" '\"[]") if not _absolute(name) else name for name in names if name.strip(" []")
+    ]
 
 
 def label(name: str) -> str:

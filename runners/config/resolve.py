@@ -1,33 +1,50 @@
 """The one place where settings are merged and checked, whatever their source."""
 
 import inspect
-import itertools
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError, create_model
 
 import algos
-from runners import hardware, plugins
+from runners import hardware
 from runners.config import files, player_names
-from runners.config.schema import DOOM, SHARES_OF_STEPS, SPACEWAR, SPACEWAR_ONLY, Config
+from runners.config.schema import (
+    DOOM,
+    GYM_ONLY,
+    MACHINE,
+    SHARES_OF_STEPS,
+    SPACEWAR,
+    SPACEWAR_ONLY,
+    TASK,
+    Config,
+)
 from runners.config.values import Flat, flatten, full_key, interpret, leaf_fields, nest
 from runners.errors import UsageError, as_usage_errors, canonical
+from runners.runs import plugins, trust
 
 
 def resolve(
-    settings: Mapping[str, Any], config: files.ConfigSource = None, base: Path | None = None
+    settings: Mapping[str, Any],
+    config: files.ConfigSource = None,
+    base: Path | None = None,
+    *,
+    to_play: bool = False,
 ) -> Config:
     """Later sources win: the algorithm's defaults, `base`, `config`, `settings`.
 
     `base` is a run's own config; or by default the tuned presets, and on a GPU its batches.
+    `to_play` refuses `settings` that matter only to training.
     """
     asked = [files.read(config or files.ConfigFile()), files.ConfigFile(flatten(settings))]
-    bases = [files.read(base or "defaults")]
+    bases = [replace(files.read(base), run=base.parent) if base else files.read("defaults")]
     if base is None and hardware.means_gpu(canonical(_early("device", asked))):
         bases.append(files.read("gpu"))
+    _allow_code(bases + asked)
     algo, env, obs = (_early(key, bases + asked) for key in ("algo", "env", "obs"))
     algo = plugins.resolve_name("algo", algo)
     env = canonical(env) if canonical(env) in (SPACEWAR, DOOM) else env
@@ -36,18 +53,21 @@ def resolve(
     algorithm = plugins.algorithm(algo)
     model = _model_for(algorithm.Settings)
 
-    def layers(sources: list[files.ConfigFile]) -> list[Flat]:
-        found = [each.layers(algo, algorithm.family, inputs) for each in sources]
-        return [_interpret_layer(layer, model, env) for layer in itertools.chain(*found)]
+    def layers(source: files.ConfigFile) -> list[Flat]:
+        found = source.layers(algo, algorithm.family, inputs)
+        plain, *tables = (_interpret_layer(layer, model, env) for layer in found)
+        return [_as_it_was_asked(plain) if source.is_complete else plain, *tables]
 
-    merged: Flat = {}
-    stored, changes = layers(bases), layers(asked)
+    if to_play:
+        _refuse_training_settings(layers(asked[-1])[0])
+    stored, changes = ([*chain(*map(layers, sources))] for sources in (bases, asked))
     if base is None:
         own = _declared_by_plugin(algorithm.Settings)
         stored = [{key: layer[key] for key in layer if key not in own} for layer in stored]
     for values in changes:
         if "schedule_steps" in values and values["schedule_steps"] == values.get("steps"):
             del values["schedule_steps"]  # a copied config's schedule follows a later `steps`
+    merged: Flat = {}
     for values in stored + changes:
         if values.get("reward", merged.get("reward")) != merged.get("reward"):
             # Another reward sets aside the weights that earlier sources gave.
@@ -57,15 +77,52 @@ def resolve(
     _refuse_unused(merged)
 
     draft = _validate(model, merged)
-    shares: Flat = {key: max(draft.steps // parts, 1) for key, parts in SHARES_OF_STEPS.items()}
-    shares["log_every"] = min(shares["log_every"], 256 * draft.envs * draft.learner.cycle)
+    derived = _derived(draft.steps, draft.envs * draft.learner.cycle)
     if "checkpoint_every" in merged:
-        shares["checkpoint_share"] = 1.0
+        derived["checkpoint_share"] = 1.0
     reward = {} if plugins.is_file(draft.reward) else plugins.reward(draft.reward).model_dump()
-    result = _validate(model, shares | flatten({"weights": reward}) | merged)
+    result = _validate(model, derived | flatten({"weights": reward}) | merged)
     with as_usage_errors():
         result.rules.check_room(ships=1 + len(result.opponents))
     return result
+
+
+def _allow_code(sources: list[files.ConfigFile]) -> None:
+    """Before anything is executed. A requeued job's own flags vouch for its run's copies."""
+    for source in sources:
+        if source.run is None:
+            trust.vouch_for(source.entries())
+    for source in sources:
+        if source.run is not None:
+            trust.admit(source.entries(), source.run)
+
+
+def _derived(steps: int, cycle_steps: int) -> Flat:
+    shares: Flat = {key: max(steps // parts, 1) for key, parts in SHARES_OF_STEPS.items()}
+    return shares | {"log_every": min(shares["log_every"], 256 * cycle_steps)}
+
+
+def _as_it_was_asked(stored: Flat) -> Flat:
+    """A run's settings without the intervals that were derived, so that they follow `steps`."""
+    steps, envs, cycle = sizes = [stored.get(key) for key in ("steps", "envs", "learner.cycle")]
+    if not all(isinstance(size, int) for size in sizes):
+        return stored
+    derived = _derived(steps, envs * cycle)  # type: ignore[arg-type, operator]
+    del derived["schedule_steps"]  # a longer resumed run keeps its schedules
+    share = Config.model_fields["checkpoint_share"].default
+    if stored.get("checkpoint_share") == 1:
+        del derived["checkpoint_every"]
+    elif stored["checkpoint_every"] == derived["checkpoint_every"]:
+        derived["checkpoint_share"] = share
+    return {key: value for key, value in stored.items() if value != derived.get(key)}
+
+
+def _refuse_training_settings(settings: Flat) -> None:
+    playing = {*TASK, *MACHINE, "precision"} - {"pool_versions", "pool_size", "graphs"}
+    for key in settings:
+        if key.partition(".")[0] not in playing:
+            instead = f"; use --{key}" if key in ("seed", "envs") else ""
+            raise UsageError(f"{key} is a setting of training, and would do nothing here{instead}")
 
 
 def _early(key: str, sources: list[files.ConfigFile]) -> str:
@@ -99,6 +156,8 @@ def _interpret_layer(layer: Flat, model: type[Config], env: str) -> Flat:
             value = plugins.resolve_name(key, str(value))
         elif key == "device":
             value = canonical(str(value))
+        elif key == "opponents" and isinstance(value, str):
+            value = player_names.listed(value)
         values[key] = interpret(key, value, fields[key].annotation)
         if key == "opponents" and isinstance(values[key], list):
             values[key] = [player_names.opponent(str(name)) for name in values[key]]
@@ -109,6 +168,8 @@ def _refuse_unused(merged: Flat) -> None:
     for key in merged:
         if merged["env"] != SPACEWAR and key.partition(".")[0] in SPACEWAR_ONLY:
             raise UsageError(f"{key} is a setting of Spacewar, not of {merged['env']}")
+        if merged["env"] in (SPACEWAR, DOOM) and key in GYM_ONLY:
+            raise UsageError(f"{key} is a setting of Gymnasium envs, not of {merged['env']}")
         if key.startswith("weights.") and plugins.is_file(merged.get("reward", "")):
             raise UsageError(f"{key} would do nothing, since the reward is {merged['reward']}")
 

@@ -15,6 +15,7 @@ from spacewar.seats import ActionName, Seat, View
 from spacewar.settings import Settings
 
 SPACEWAR, DOOM = "spacewar", "doom"
+MOST_GAMES = 10**7
 Steps = Annotated[int, Field(ge=1, le=10**15)]
 _SEAT = Seat.model_fields
 
@@ -35,8 +36,10 @@ class Config(Settings):
     seed: int = Field(0, ge=0, lt=2**63)
 
     env: str = SPACEWAR
-    episode_limit: int = Field(default=10_000, ge=1, le=10**9)
-    """Decisions after which a Gymnasium env that declares no time limit is cut off."""
+    episode_limit: int = Field(default=0, ge=0, le=10**9)
+    """Decisions after which a Gymnasium env is cut off, in place of its own limit; 0 for that."""
+    endless_limit: int = Field(default=10_000, ge=1, le=10**9)
+    """The same for an env that declares no limit."""
     obs: Literal["vector", "pixels", "both"] = "pixels"
     opponents: tuple[str, ...] = HEURISTICS
     """Heuristics, shipped policies, run folders or `self`."""
@@ -76,9 +79,9 @@ class Config(Settings):
     Giving `checkpoint_every` makes it 1."""
     eval_every: Steps = 1
     """By default `steps` / 5."""
-    eval_games: int = Field(32, ge=0, le=10**7)
+    eval_games: int = Field(32, ge=0, le=MOST_GAMES)
     """Games in each periodic evaluation."""
-    final_games: int = Field(200, ge=0, le=10**7)
+    final_games: int = Field(200, ge=0, le=MOST_GAMES)
     """Games in the evaluation that ends the run."""
     clips: bool = True
     """Add a short clip to TensorBoard every `eval_every` steps, as far as 2% of the time allows."""
@@ -91,8 +94,7 @@ class Config(Settings):
     doom: DoomSettings = DoomSettings()
 
 
-# Unless set, each of these is `steps` divided by this. They are stored, so a longer resumed run
-# keeps its schedules and intervals.
+# Unless set, each of these is `steps` divided by this.
 SHARES_OF_STEPS = {"schedule_steps": 1, "log_every": 200, "checkpoint_every": 10, "eval_every": 5}
 
 SPACEWAR_ONLY = (
@@ -100,9 +102,13 @@ SPACEWAR_ONLY = (
     *("pool_versions", "pool_size", "rules", "view", "weights"),
 )
 
+GYM_ONLY = ("episode_limit", "endless_limit")
+TASK = {"env", "doom", *GYM_ONLY, *SPACEWAR_ONLY} - {"renderer"}
+MACHINE = ("device", "renderer", "threads", "processes", "graphs", "fused")
+
 # These say where a run goes on and what it records; not what it learns.
 BOOKKEEPING = (
-    *("device", "renderer", "threads", "processes", "graphs", "fused", "clips"),
-    *("log_every", "checkpoint_every", "checkpoint_share"),
+    *MACHINE,
+    *("clips", "log_every", "checkpoint_every", "checkpoint_share"),
     *("eval_every", "eval_games", "final_games"),
 )

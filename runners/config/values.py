@@ -91,10 +91,12 @@ def interpret(key: str, value: Any, kind: Any) -> Any:
     return value
 
 
-def at_least(name: str, value: int | str, least: int) -> int:
+def at_least(name: str, value: int | str, least: int, most: int = 2**63 - 1) -> int:
     number = interpret(name, value, int)
-    if not isinstance(number, int) or not least <= number < 2**63:
+    if not isinstance(number, int) or number < least:
         raise UsageError(f"{name} must be a whole number from {least}, not {value!r}")
+    if number > most:
+        raise UsageError(f"{name} must be at most {most:,}, not {value!r}")
     return number
 
 

@@ -1,14 +1,11 @@
-"""A process that holds some engines. It imports no torch, and ends when its parent does.
+"""The engines that a worker holds.
 
 An engine takes over its process's signals, writes in the working folder and outlives Python, so
 none runs in the trainer's process.
 """
 
-import os
-import pickle
-import sys
 import tempfile
-from contextlib import ExitStack, chdir, suppress
+from contextlib import ExitStack, chdir
 from pathlib import Path
 from typing import Any
 
@@ -96,24 +93,20 @@ class Engine:
         return np.asarray(screen.resize(size, Image.Resampling.BOX, box))
 
 
-def _serve() -> None:
-    requests, replies = sys.stdin.buffer, os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # whatever an engine prints is no reply
-    with ExitStack() as closer, suppress(EOFError, BrokenPipeError):
-        closer.enter_context(chdir(closer.enter_context(tempfile.TemporaryDirectory())))
-        settings, count, watched = pickle.load(requests)
-        engines = [Engine(settings, watched, closer) for _ in range(count)]
-        while True:
-            method, values = pickle.load(requests)
-            pairs = zip(engines, values, strict=True)
-            steps = [getattr(engine, method)(value) for engine, value in pairs]
-            columns = [np.array(column) for column in zip(*steps, strict=True)]
-            pickle.dump((columns, engines[0].pictures), replies)
-            replies.flush()
+class Engines:
+    """Each reply is a column for each of `Engine.step`'s values, and the first's pictures."""
 
+    def __init__(self, settings: DoomSettings, count: int, watched: bool) -> None:
+        with ExitStack() as closer:
+            closer.enter_context(chdir(closer.enter_context(tempfile.TemporaryDirectory())))
+            self._engines = [Engine(settings, watched, closer) for _ in range(count)]
+            self.close = closer.pop_all().close
 
-if __name__ == "__main__":
-    try:
-        _serve()
-    except (vizdoom.ViZDoomUnexpectedExitException, vizdoom.SignalException) as error:
-        sys.exit(f"Doom stopped: {error}")
+    def start(self, seeds: list[int]) -> Any:
+        return self._reply(map(Engine.start, self._engines, seeds))
+
+    def step(self, actions: list[int]) -> Any:
+        return self._reply(map(Engine.step, self._engines, actions))
+
+    def _reply(self, steps: Any) -> Any:
+        return [np.array(column) for column in zip(*steps, strict=True)], self._engines[0].pictures

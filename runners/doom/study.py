@@ -17,7 +17,8 @@ from runners.comparing.records import Record
 from runners.config.values import at_least
 from runners.errors import RunError, require
 from runners.evaluation import interval
-from runners.run_folder import RunFolder
+from runners.outputs import renew
+from runners.runs.folder import RunFolder
 from runners.sweeps.api import sweep
 
 MAIN = ("ddqn", "reinforce", "a2c")
@@ -61,8 +62,9 @@ def write_report(folder: Path) -> str:
         raise RunError(f"no run in {folder} has a final evaluation")
     in_order = [r for algo in (*MAIN, *VARIANTS) for r in finished if r.settings["algo"] == algo]
     groups = records.grouped(in_order)  # runs of one agent at other settings are not its seeds
-    draw(groups, _KILLS, _SMOOTHING, ("episodes", "minutes")).savefig(folder / "kills.png")
-    tables.write_csv(folder / "kills.csv", [row for each in finished for row in _points(each)])
+    renew(folder / "kills.png", draw(groups, _KILLS, _SMOOTHING, ("episodes", "minutes")).savefig)
+    points = [row for each in finished for row in _points(each)]
+    renew(folder / "kills.csv", partial(tables.write_csv, points))
     verdicts = []
     for finding, test in _FINDINGS.items():
         with suppress(KeyError):
@@ -72,7 +74,7 @@ def write_report(folder: Path) -> str:
         f"episodes.\n\n{tables.markdown(_row(*each) for each in groups.items())}\n"
         + (tables.markdown(verdicts) if verdicts else "")
     )
-    (folder / "report.md").write_text(text, encoding="utf-8")
+    renew(folder / "report.md", lambda file: file.write_text(text, encoding="utf-8"))
     return text
 
 

@@ -1,13 +1,7 @@
 """Defend the Center as an `algos.Env`, with its engines shared among one process a thread."""
 
 import math
-import os
-import pickle
-import signal
-import subprocess
-import sys
-from contextlib import suppress
-from typing import Any
+from functools import partial
 
 import numpy as np
 import torch
@@ -16,8 +10,9 @@ from algos import EnvSpec
 from runners.config.schema import Config
 from runners.doom.settings import EPISODE_TICS, TICS_A_SECOND
 from runners.envs.foreign import Arrays, ForeignEnv, Outcome
-from runners.errors import RunError, UsageError, require
+from runners.errors import UsageError, require
 from runners.hardware import memory
+from runners.workers import Worker, ask, close_all
 
 _ENGINE_BYTES = 60e6
 
@@ -38,19 +33,14 @@ class DoomEnv(ForeignEnv):
         self.spec = EnvSpec(envs, {"pixels": shape}, 3, shape[0], longest)
         self._shares = np.array_split(np.arange(envs), min(torch.get_num_threads(), envs))
         self.description = {"envs": f"engines in {len(self._shares)} processes"}
-        self._workers: list[Any] = []
+        self._workers: list[Worker] = []
 
     def _start(self, seeds: list[int]) -> Arrays:
+        from runners.doom.engines import Engines
+
         for share in self._shares[len(self._workers) :]:
-            # Its own session, so that Ctrl-C is for the trainer, which saves first.
-            worker: Any = subprocess.Popen(
-                [sys.executable, "-P", "-m", "runners.doom.engines"],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                start_new_session=True,
-            )
-            self._workers.append(worker)
-            pickle.dump((self._settings, len(share), self._watched), worker.stdin)
+            make = partial(Engines, self._settings, len(share), self._watched)
+            self._workers.append(Worker("a Doom engine", make))
         self._stack = self._ask("start", np.array(seeds))[0][:, None].repeat(
             self.spec.frame_stack, 1
         )
@@ -63,13 +53,7 @@ class DoomEnv(ForeignEnv):
         return Outcome({"pixels": self._stack}, reward, died, cut_off, kills[:, None])
 
     def _ask(self, method: str, values: np.ndarray) -> list[np.ndarray]:
-        try:
-            for worker, share in zip(self._workers, self._shares, strict=True):
-                pickle.dump((method, values[share].tolist()), worker.stdin)
-                worker.stdin.flush()
-            replies = [pickle.load(worker.stdout) for worker in self._workers]
-        except (EOFError, ConnectionError, pickle.UnpicklingError) as error:
-            raise RunError("a Doom engine's process died") from error
+        replies = ask(self._workers, method, [values[share].tolist() for share in self._shares])
         self._pictures: list[np.ndarray] = replies[0][1]
         return [np.concatenate(parts) for parts in zip(*(each for each, _ in replies), strict=True)]
 
@@ -77,11 +61,4 @@ class DoomEnv(ForeignEnv):
         return self._pictures
 
     def close(self) -> None:
-        for worker in self._workers:
-            worker.stdout.close()
-            with suppress(BrokenPipeError):
-                worker.stdin.close()
-        while self._workers:
-            if (worker := self._workers.pop()).wait():  # it could not close its engines
-                with suppress(ProcessLookupError):
-                    os.killpg(worker.pid, signal.SIGKILL)
+        close_all(self._workers)

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from algos import EnvSpec, TimeStep
-from runners.errors import RunError
 
 Arrays: TypeAlias = dict[str, np.ndarray]
 
@@ -59,13 +58,10 @@ class ForeignEnv:
         return self._latest
 
     def step(self, actions: Tensor) -> TimeStep:
-        try:
-            if self._abandoned:
-                self._begin(self._restarts * self.spec.envs)
-            else:
-                self._publish(self._advance(actions.cpu().numpy()), first=self._ended)
-        except (EOFError, ConnectionError) as error:
-            raise RunError("an env's process died") from error
+        if self._abandoned:
+            self._begin(self._restarts * self.spec.envs)
+        else:
+            self._publish(self._advance(actions.cpu().numpy()), first=self._ended)
         return self._latest
 
     def _publish(self, outcome: Outcome, first: np.ndarray) -> None:

@@ -4,7 +4,7 @@ import statistics
 import time
 from contextlib import closing
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from operator import getitem
 from typing import Any
 
@@ -12,13 +12,15 @@ import gymnasium as gym
 import numpy as np
 import torch
 from gymnasium import spaces
+from gymnasium.envs.registration import load_env_creator
 
 from algos import EnvSpec
 from runners.config.schema import Config
 from runners.envs.foreign import Arrays, ForeignEnv, Outcome
 from runners.envs.gym_spaces import names_of, parts_of
 from runners.errors import UsageError
-from runners.gym_worker import open_batch
+from runners.gym_worker import Batch
+from runners.workers import Worker, ask, close_all
 
 _SLOW_STEP = 5e-4  # seconds; about ten times what it costs to step another process
 
@@ -27,7 +29,7 @@ class GymEnv(ForeignEnv):
     def __init__(
         self, config: Config, envs: int, device: torch.device, *, watched: bool = False
     ) -> None:
-        self._device, self._stepping = device, False
+        self._device = device
         try:
             probe: Any = gym.make(config.env, disable_env_checker=True)
         except (gym.error.Error, ImportError) as error:
@@ -45,7 +47,7 @@ class GymEnv(ForeignEnv):
             if config.processes == "auto" and envs > 1:
                 parallel = any(len(shape) == 3 for shape in shapes.values()) or _is_slow(probe)
         self._first_action = int(actions.start)
-        limit = probe.spec.max_episode_steps or config.episode_limit
+        limit = config.episode_limit or probe.spec.max_episode_steps or config.endless_limit
         self.spec = EnvSpec(envs, shapes, int(actions.n), longest_episode=limit)
         self.description = {"envs": "one process each" if parallel else "in this process"}
         registered = gym.spec(probe.spec.id)
@@ -56,31 +58,44 @@ class GymEnv(ForeignEnv):
                 registered, kwargs=registered.kwargs | {"render_mode": "rgb_array"}
             )
             self.pictures_a_second = probe.metadata.get("render_fps", 30)
-        self._envs = open_batch(registered, envs, limit, parallel)
+        if isinstance(registered.entry_point, str):  # so that one from a script travels by value
+            creator: Any = load_env_creator(registered.entry_point)
+            registered = replace(registered, entry_point=creator)
+        make = partial(Batch, registered, 1 if parallel else envs, limit)
+        self._here: Any = None if parallel else make()
+        self._workers = [Worker("an env", make) for _ in range(envs * parallel)]
+
+    def _ask(self, method: str, values: np.ndarray) -> list[Any]:
+        if self._here:
+            return [getattr(self._here, method)(values)]
+        return ask(self._workers, method, np.array_split(values, len(self._workers)))
 
     def _start(self, seeds: list[int]) -> Arrays:
-        return self._parts_of(self._envs.reset(seed=seeds)[0])
+        return self._parts_of(self._ask("start", np.array(seeds)))
 
     def _advance(self, actions: np.ndarray) -> Outcome:
-        self._stepping = True
-        observation, reward, terminated, truncated, _ = self._envs.step(
-            actions + self._first_action
-        )
-        self._stepping = False
+        seen, *rest = zip(*self._ask("step", actions + self._first_action), strict=True)
+        reward, terminated, truncated = map(_joined, rest)
         tallies = np.zeros((len(actions), 0))
-        return Outcome(self._parts_of(observation), reward, terminated, truncated, tallies)
+        return Outcome(self._parts_of(seen), reward, terminated, truncated, tallies)
 
-    def _parts_of(self, observation: Any) -> Arrays:
+    def _parts_of(self, shares: Any) -> Arrays:
         return {
-            self._names[path]: convert(reduce(getitem, path, observation))
+            self._names[path]: convert(_joined([reduce(getitem, path, each) for each in shares]))
             for path, (_, convert) in self._parts.items()
         }
 
     def pictures(self) -> list[np.ndarray]:
-        return [self._envs.render()[0]]
+        return [self._here.picture()]
 
     def close(self) -> None:
-        self._envs.close(terminate=self._stepping)  # a polite close would wait for the dead
+        close_all(self._workers)
+        if self._here:
+            self._here.close()
+
+
+def _joined(shares: Any) -> np.ndarray:
+    return shares[0] if len(shares) == 1 else np.concatenate(shares)
 
 
 def _is_slow(env: Any) -> bool:

@@ -14,10 +14,10 @@ from algos.olgarb import Olgarb
 from algos.parts import ranks
 from algos.parts.optimiser import scheduled_learning_rate
 from algos.sarsa import Sarsa
-from runners import plugins
 from runners.config.schema import SPACEWAR, Config
 from runners.envs.spacewar import SpacewarEnv
 from runners.errors import UsageError
+from runners.runs import plugins
 from runners.shootout import online
 from runners.shootout.network import ROWS_AT_ONCE
 from runners.shootout.switching import SwitchingOlgarb

@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from runners import plots, tables
+from runners.outputs import renew
 from runners.shootout.curves import LAST_EPOCHS, Curves, bounds
 from runners.shootout.findings import FINDINGS
 from runners.shootout.trial import EPOCHS
@@ -20,10 +22,11 @@ def write_report(curves: Curves, plan: dict[str, Any], folder: Path) -> str:
     for number, panels in plan["figures"].items():
         if not any(name in curves.trials for panel in panels.values() for name in panel):
             continue
-        _draw_means(curves, panels, published).savefig(folder / f"figure-{number}.png")
-        tables.write_csv(folder / f"figure-{number}.csv", list(_points(curves, panels)))
+        renew(folder / f"figure-{number}.png", _draw_means(curves, panels, published).savefig)
+        points = list(_points(curves, panels))
+        renew(folder / f"figure-{number}.csv", partial(tables.write_csv, points))
         if number == "5":
-            _draw_deviations(curves, panels).savefig(folder / "figure-6.png")
+            renew(folder / "figure-6.png", _draw_deviations(curves, panels).savefig)
         for title, panel in panels.items():
             for name, player, label in _lines(curves, panel):
                 shown = f"{title.partition(' by ')[0]}, {label}" if panel[name] else label
@@ -41,7 +44,7 @@ def write_report(curves: Curves, plan: dict[str, Any], folder: Path) -> str:
         f"interval over trials, on {' and '.join(cpus)}. Published figures are for 50,000 games."
         f"\n\n{tables.markdown(rows.values())}\n{tables.markdown(verdicts) if verdicts else ''}"
     )
-    (folder / "report.md").write_text(text, encoding="utf-8")
+    renew(folder / "report.md", lambda file: file.write_text(text, encoding="utf-8"))
     return text
 
 

@@ -14,10 +14,11 @@ from typing import Any
 from runners.config import files
 from runners.config.values import at_least, interpret
 from runners.errors import RunError, UsageError, choose
-from runners.run_folder import replacing
+from runners.outputs import write
 from runners.shootout.curves import Curves
 from runners.shootout.report import write_report
 from runners.shootout.trial import EPOCHS, Trial, run_trial
+from runners.stopping import caught_signals
 from runners.sweeps.local import Local
 from runners.sweeps.on_ray import OnRay
 from runners.terminal import plain_console
@@ -65,7 +66,8 @@ def reproduce_shootout(
     done = len(every) - len(waiting)
     console.print(f"{len(waiting)} trials of {games:,} games to run; {done} are finished already")
     if waiting:
-        with closing(Local(most) if ray is None else OnRay(ray, most)) as executor:
+        opened = closing(Local(most) if ray is None else OnRay(ray, most))
+        with caught_signals(first_interrupts=True), opened as executor:
             _run(waiting, folder, executor, most or executor.cpus, console)
     found = {name: folder.finished(name) for name in _PLAN["experiments"]}
     curves = Curves({name: each for name, each in found.items() if each}, games)
@@ -119,8 +121,7 @@ def _run(
             if outcome.error:
                 failures.append(f"{name} trial {number} failed: {outcome.error}")
             else:
-                with replacing(folder.file(name, number)) as file:
-                    file.write(json.dumps(outcome.result).encode() + b"\n")
+                write(folder.file(name, number), json.dumps(outcome.result).encode() + b"\n")
             rounds, rounds_left = -(-count // at_once), (len(jobs) - count) // at_once
             left = timedelta(seconds=round((time.monotonic() - began) / rounds * rounds_left))
             note = failures[-1] if outcome.error else f"{name} trial {number}"

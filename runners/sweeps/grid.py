@@ -4,14 +4,15 @@ import hashlib
 import itertools
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from runners import plugins
 from runners.config.files import ConfigFile
 from runners.config.values import Flat, flatten
 from runners.errors import UsageError, canonical
+from runners.runs import plugins
 
 MOST_RUNS = 10_000
 _UNSAFE = re.compile(r"[^\w.,=+-]")
@@ -22,15 +23,29 @@ def split_off_grid(file: ConfigFile) -> tuple[ConfigFile, Flat]:
     """A config without its `[grid]` table, and that table."""
     inside = {key: value for key, value in file.settings.items() if canonical(key)[:5] == "grid."}
     rest = {key: value for key, value in file.settings.items() if key not in inside}
-    return ConfigFile(rest, file.conditional), {key[5:]: value for key, value in inside.items()}
+    return replace(file, settings=rest), {key[5:]: value for key, value in inside.items()}
+
+
+def without(grid: Mapping[str, Any], keys: Collection[str]) -> Flat:
+    """The axes that none of these settings stands for, with or without its table's name."""
+
+    def is_same(one: str, other: str) -> bool:
+        short, long = sorted([_key(one), _key(other)], key=len)
+        return short == long or (long.endswith(f".{short}") and long != "rules.width")
+
+    return {axis: each for axis, each in grid.items() if not any(is_same(axis, k) for k in keys)}
+
+
+def _key(written: str) -> str:
+    return "seed" if canonical(written) == "seeds" else canonical(written)
 
 
 def points(*grids: Mapping[str, Any]) -> dict[str, Flat]:
     """Every combination, by a folder name that depends on it alone. Later grids win."""
     axes: dict[str, Any] = {"seed": [0]}
     for written, values in itertools.chain(*(flatten(grid).items() for grid in grids)):
-        key = "seed" if canonical(written) == "seeds" else canonical(written)
-        axes[key] = _values(key, values)
+        key = _key(written)
+        axes = without(axes, [key]) | {key: _values(key, values)}
     if (count := math.prod(map(len, axes.values()))) > MOST_RUNS:
         raise UsageError(f"this sweep has {count:,} runs; at most {MOST_RUNS:,} are allowed")
     keys = sorted(axes, key=lambda key: (key == "seed", key != "algo", key != "obs", key))

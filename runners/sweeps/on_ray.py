@@ -8,7 +8,7 @@ from typing import Any
 from runners.errors import UsageError, require
 from runners.sweeps.executors import Outcome, attempt, environment
 
-_RETRIES = 3  # after a lost worker; a job's own error is never retried
+RETRIES = 3  # after a lost worker; a job's own error is never retried
 
 
 class OnRay:
@@ -28,8 +28,11 @@ class OnRay:
         if self._connects:
             try:
                 ray.init(address, logging_level=logging.ERROR)
-            except (ConnectionError, ValueError) as error:
-                raise UsageError(f"cannot reach Ray at {address}: {error}") from error
+            except (ConnectionError, ValueError, RuntimeError) as error:
+                raise UsageError(
+                    f"cannot reach Ray at {address} ({error}); "
+                    "from outside the cluster, the address is ray://HEAD:10001"
+                ) from error
         cores = [int(node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"]]
         self.cpus, self.most_threads = max(sum(cores), 1), max(*cores, 1)
 
@@ -41,7 +44,7 @@ class OnRay:
             num_cpus=min(threads, self.most_threads),
             num_gpus=int(gpu and "GPU" in ray.cluster_resources()),
             max_calls=1,
-            max_retries=_RETRIES,
+            max_retries=RETRIES,
             runtime_env={"env_vars": environment(threads)},
         )(attempt)
         # More than fit, so that a cluster that grows has work waiting.

@@ -2,8 +2,6 @@
 
 import math
 import os
-import signal
-import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, nullcontext
@@ -14,19 +12,19 @@ from typing import Any
 import torch
 
 from algos.parts import ranks
-from runners import hardware, plugins
-from runners.config import player_names
-from runners.config.files import ConfigSource, as_table
+from runners import hardware
+from runners.config.files import ConfigSource
 from runners.config.resolve import resolve
-from runners.config.schema import BOOKKEEPING, Config
-from runners.config.values import above_zero, flatten
+from runners.config.schema import Config
+from runners.config.values import Flat, above_zero
 from runners.errors import UsageError
-from runners.run_folder import RunFolder
+from runners.runs import identity, plugins
+from runners.runs.folder import RunFolder
+from runners.runs.trust import accepts_trust
+from runners.stopping import caught_signals
 from runners.training.display import Display
 from runners.training.loop import Loop
 from runners.training.trainer import Trainer
-
-_MAY_CHANGE_ON_RESUME = {"steps", *BOOKKEEPING}
 
 
 @dataclass(frozen=True)
@@ -38,6 +36,7 @@ class Run:
     rank: int = 0  # under torchrun; only rank 0 writes and evaluates
 
 
+@accepts_trust
 def train(
     settings: Mapping[str, Any] | None = None,
     /,
@@ -72,12 +71,12 @@ def train(
         ranks.wait_for_all()  # each has looked at the folder before one changes it
         if folder is None:
             folder = RunFolder(ranks.everyones(RunFolder.new(resolved).path if writes else "")[0])
-        with folder.locked() if writes else nullcontext(), _caught_signals() as signals:
+        with folder.locked() if writes else nullcontext(), caught_signals() as signals:
             if writes and not resumes:
                 folder.refuse_if_used()  # again, now that no one else can write
             loop = Loop(trainer, folder, Display(resolved, folder.path, quiet or not writes))
             if writes:
-                folder.write_config(resolved)
+                folder.write_config(resolved, _releases(folder, trainer))
             deadline = time.monotonic() + seconds
             summary = loop.run(lambda: bool(signals), deadline)
         ranks.wait_for_all()
@@ -99,45 +98,32 @@ def _joined_ranks(config: Config) -> Iterator[None]:
 
 
 def resumed_config(folder: RunFolder, config: ConfigSource, settings: dict[str, Any]) -> Config:
-    folder.announce_plugins()
-    stored = folder.read_config()
-    # Another algorithm would refuse the run's settings, with a message that hides the cause.
-    algo = plugins.resolve_name("algo", str(settings.get("algo", stored.algo)))
-    same_algo = _content("algo", algo) == _content("algo", stored.algo)
-    asked = folder.read_config(settings, config) if same_algo else resolve(settings, config)
-    before, after = flatten(as_table(stored)), flatten(as_table(asked))
-    for key in [key for key in after if key not in _MAY_CHANGE_ON_RESUME]:
-        if _content(key, before.get(key)) != _content(key, after[key]):
-            raise UsageError(
-                f"{key} is {before.get(key)!r} in {folder.path}, "
-                f"so it cannot be resumed with {after[key]!r}"
-            )
-    return stored.model_copy(update={key: getattr(asked, key) for key in _MAY_CHANGE_ON_RESUME})
+    # First, since another algorithm would refuse the run's settings, and so hide the cause.
+    if "algo" in settings:
+        algo = {"algo": plugins.resolve_name("algo", str(settings["algo"]))}
+        refuse_unlike(folder, {"algo": folder.experiment().get("algo")}, identity.experiment(algo))
+    asked, stored = folder.read_config(settings, config), folder.read_config()
+    refuse_unlike(folder, identity.experiment(stored), identity.experiment(asked))
+    least = min(stored.steps, max(folder.read_summary().get("steps", 0), stored.schedule_steps))
+    if asked.steps < least:
+        raise UsageError(
+            f"steps is {stored.steps:,} in {folder.path}; a run cannot be made shorter"
+        )
+    return stored.model_copy(update={key: getattr(asked, key) for key in identity.MAY_CHANGE})
 
 
-def _content(key: str, value: Any) -> Any:
-    """A plug-in and the run's copy of it are the same setting, and so are an opponent and its."""
-    if key == "opponents" and value is not None:
-        return [player_names.label(name) for name in value]
-    is_plugin = key in plugins.KINDS and plugins.is_file(value) and Path(value).is_file()
-    return Path(value).read_bytes() if is_plugin else value
+def refuse_unlike(folder: RunFolder, stored: Flat, asked: Flat) -> None:
+    if key := identity.difference(stored, asked):
+        raise UsageError(
+            f"{key} is {stored.get(key)!r} in {folder.path}, "
+            f"so it cannot be resumed with {asked.get(key)!r}"
+        )
 
 
-@contextmanager
-def _caught_signals() -> Iterator[list[int]]:
-    """The first Ctrl-C or SIGTERM waits for the cycle's end; a second does not."""
-    caught: list[int] = []
-
-    def catch(number: int, _: object) -> None:
-        if caught:
-            raise KeyboardInterrupt
-        caught.append(number)
-
-    may_catch = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if may_catch else ()
-    previous = {number: signal.signal(number, catch) for number in numbers}
-    try:
-        yield caught
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+def _releases(folder: RunFolder, trainer: Trainer) -> list[dict[str, Any]]:
+    """With this one, if its code is new to the run and is about to train it."""
+    if trainer.steps >= trainer.config.steps:
+        return folder.releases()
+    earlier = [each for each in folder.releases() if each["step"] < trainer.steps]
+    now = {"step": trainer.steps} | identity.this_release(trainer.config)
+    return earlier if earlier and earlier[-1]["code"] == now["code"] else [*earlier, now]

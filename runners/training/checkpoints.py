@@ -5,8 +5,8 @@ from dataclasses import asdict
 from typing import Any
 
 from algos.parts import ranks
-from runners.errors import UsageError
-from runners.run_folder import RunFolder
+from runners.errors import RunError, UsageError
+from runners.runs.folder import RunFolder
 from runners.terminal import headline
 from runners.training.trainer import Trainer
 
@@ -31,6 +31,11 @@ class Checkpoints:
         """Returns the notes."""
         folder = self._folder
         if not folder.checkpoint_file.exists():
+            if folder.summary_file.exists() and folder.read_summary().get("steps") != 0:
+                raise UsageError(
+                    f"{folder.checkpoint_file} is missing, so this run cannot go on; "
+                    f"to repeat it, give --config {folder.config_file} and another --out"
+                )
             return self._notes
         checkpoint = folder.read_checkpoint()
         if "algorithm" not in checkpoint:
@@ -41,7 +46,13 @@ class Checkpoints:
                 f"{folder.path} was trained by {len(states)} processes, "
                 f"so it cannot be resumed by {ranks.count()}"
             )
-        self._trainer.load_state_dict(states[ranks.own()])
+        try:
+            self._trainer.load_state_dict(states[ranks.own()])
+        except (RuntimeError, ValueError, KeyError) as error:
+            reason = " ".join(str(error).split())[:200]
+            raise UsageError(
+                f"{folder.checkpoint_file} does not fit its config: {reason}"
+            ) from error
         self.saved_at = self._trainer.steps
         self._notes = {key: checkpoint.get(key, value) for key, value in self._notes.items()}
         return self._notes
@@ -55,6 +66,12 @@ class Checkpoints:
         earned = share * (seconds - self._notes["seconds"])
         return share == 1 or bool(ranks.least(int(earned >= self._cost)))
 
+    def refuse_unsavable(self) -> None:
+        try:
+            self._trainer.learner_state()
+        except ValueError as error:
+            raise RunError(str(error)) from error
+
     def save(self, notes: dict[str, Any]) -> None:
         began, state = time.perf_counter(), self._trainer.state_dict()
         others = ranks.to_first(state)
@@ -67,6 +84,6 @@ class Checkpoints:
         trainer, scores = self._trainer, [means[headline(means)], means["return"]]
         if scores > self._best:
             state = {"steps": trainer.steps, "spec": asdict(trainer.env.spec), "scores": scores}
-            policy = trainer.algorithm.policy.state_dict()
+            policy = trainer.learner_state()["policy"]
             self._folder.write_checkpoint(state | {"policy": policy}, self._folder.best_file)
             self._best = scores

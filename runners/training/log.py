@@ -14,7 +14,8 @@ from torch.utils.tensorboard import SummaryWriter
 from runners.config.files import as_table, as_toml
 from runners.config.schema import Config
 from runners.config.values import flatten
-from runners.run_folder import RunFolder, replacing
+from runners.outputs import write
+from runners.runs.folder import RunFolder
 
 _PICTURED_ENVS = 8
 
@@ -23,10 +24,10 @@ class Log:
     def __init__(self, folder: RunFolder, config: Config, steps: int) -> None:
         """Forgets what an earlier process wrote after `steps`, the checkpoint we go on from."""
         self._file = folder.metrics_file
-        self._rows: list[dict[str, str | float]] = []
+        self._rows: list[dict[str, float]] = []
         if self._file.exists():
-            self._rows = [dict(row) for row in folder.read_metrics() if int(row["step"]) <= steps]
-        self._columns = list(self._rows[0]) if self._rows else []
+            self._rows = [row for row in folder.read_metrics() if row["step"] <= steps]
+        self._columns = list({tag for row in self._rows for tag in row})
         self._on_disk = False
         self._writer = SummaryWriter(str(folder.path), purge_step=steps + 1)
         self._events = cast(Any, self._writer.file_writer)
@@ -43,7 +44,7 @@ class Log:
     def scalars(self, step: int, seconds: float, values: dict[str, float]) -> None:
         for tag, value in values.items():
             self._writer.add_scalar(tag, value, step)
-        row: dict[str, str | float] = {"step": step, "seconds": round(seconds, 3), **values}
+        row = {"step": step, "seconds": round(seconds, 3), **values}
         self._rows.append(row)
         if self._on_disk and row.keys() <= set(self._columns):
             with self._file.open("a", encoding="utf-8", newline="") as file:
@@ -54,8 +55,7 @@ class Log:
         table = csv.DictWriter(text, self._columns)
         table.writeheader()
         table.writerows(self._rows)
-        with replacing(self._file) as rewritten:
-            rewritten.write(text.getvalue().encode())
+        write(self._file, text.getvalue().encode())
         self._on_disk = True
 
     def clip(self, step: int, gif: bytes) -> None:

@@ -13,9 +13,9 @@ from algos.parts.backbones import Normaliser
 from algos.parts.replay import Replay
 from runners import evaluation, hardware
 from runners.envs import open_env
-from runners.errors import RunError
+from runners.errors import RunError, WorkerDied
 from runners.evaluation import Interrupted
-from runners.run_folder import RunFolder
+from runners.runs.folder import RunFolder
 from runners.seeds import Stream
 from runners.training.checkpoints import Checkpoints
 from runners.training.clips import Clips
@@ -37,15 +37,19 @@ class Loop:
         self._owes_line: bool = notes["owes_line"]  # its evaluation was interrupted
         self._clips = Clips(trainer, self.seconds)
         self._last_clocks = self._clocks()
+        self._first_cycle_ends = trainer.steps + trainer.cycle_steps
+        self._death: WorkerDied | None = None
+        earlier = folder.read_summary()
+        self._evaluation = {earlier.get("steps"): earlier.get("evaluation")}  # by step
 
     def run(self, interrupted: Callable[[], bool], deadline: float) -> dict[str, Any]:
         """Train to the budget or the deadline, or until interrupted. Returns the summary."""
 
         def should_stop() -> bool:
-            return interrupted() or time.monotonic() > deadline
+            return self._interrupted() or time.monotonic() > deadline
 
         trainer, config = self.trainer, self.config
-        self._interrupted = interrupted
+        self._interrupted = lambda: interrupted() or self._death is not None
         logged = trainer.steps - self._owes_line
         opened = closing(Log(self.folder, config, logged)) if self._writes else nullcontext()
         with opened as log, self.display.training(self.summary()):
@@ -56,10 +60,15 @@ class Loop:
                     self._cycle(log)
             self._save(log)
 
-        summary = self.summary()
-        if not self._writes:
-            return summary
-        if summary["finished"] and config.final_games and not should_stop():
+        summary = self._concluded(should_stop) if self._writes else self.summary()
+        if self._death and not interrupted():  # a scheduler's signal may reach the workers too
+            raise RunError(f"{self._death}; step {trainer.steps:,} is saved in {self.folder.path}")
+        return summary
+
+    def _concluded(self, should_stop: Callable[[], bool]) -> dict[str, Any]:
+        config, summary = self.config, self.summary()
+        is_scored = summary.get("evaluation", {}).get("games") == config.final_games
+        if summary["finished"] and config.final_games and not (is_scored or should_stop()):
             waiting = self.display.waiting(f"Evaluating on {config.final_games} fresh games")
             with waiting, suppress(Interrupted):
                 scores = self._play(config.final_games, Stream.FINAL_EVALUATION)
@@ -69,7 +78,12 @@ class Loop:
 
     def _cycle(self, log: Log | None) -> None:
         trainer, config, began = self.trainer, self.config, time.perf_counter()
-        trainer.cycle()
+        try:
+            trainer.cycle()
+        except WorkerDied as death:
+            self._death = death
+        if trainer.steps == self._first_cycle_ends:  # some state is made on first use
+            self._checkpoints.refuse_unsavable()
         evaluates = trainer.passed(config.eval_every) and config.eval_games > 0
         logs = evaluates or trainer.passed(config.log_every) or trainer.steps >= config.steps
         saves = trainer.passed(config.checkpoint_every)
@@ -98,8 +112,9 @@ class Loop:
             self._owes_line = True
             scores = self._play(self.config.eval_games, Stream.PERIODIC_EVALUATION)
             means = {name: float(games.mean()) for name, games in scores.items()}
-            self._refuse_non_finite_weights()
-            self._checkpoints.keep_if_best(means)
+            self._refuse_unsound_state()
+            if means:
+                self._checkpoints.keep_if_best(means)
             values = {f"eval/{name}": mean for name, mean in means.items()}
         self._owes_line = False
         values |= trainer.statistics.take(trainer.env.scores) | self._speeds()
@@ -131,28 +146,34 @@ class Loop:
     def _play(self, games: int, stream: Stream) -> dict[str, Tensor]:
         config, device = self.config, self.trainer.device
         envs = evaluation.batch_size(config, games, device)
-        with closing(open_env(config, envs, device, evaluation=True)) as env:
-            policy = self.trainer.algorithm.policy
-            # The other ranks have gone on, so with several the line cannot wait for a resume.
-            may_stop = ranks.count() == 1 or stream == Stream.FINAL_EVALUATION
-            seed = stream.of(config.seed)
-            return evaluation.play(
-                env, policy, games, seed, lambda: may_stop and self._interrupted()
-            )
+        # The other ranks have gone on, so with several the line cannot wait for a resume.
+        may_stop = ranks.count() == 1 or stream == Stream.FINAL_EVALUATION
+        policy, seed = self.trainer.algorithm.policy, stream.of(config.seed)
+        try:
+            with closing(open_env(config, envs, device, evaluation=True)) as env:
+                return evaluation.play(
+                    env, policy, games, seed, lambda: may_stop and self._interrupted()
+                )
+        except WorkerDied as death:
+            self._death = death
+            if may_stop:
+                raise Interrupted from death
+            return {}
 
     def _save(self, log: Log | None) -> None:
         notes = {"seconds": self.seconds, "owes_line": self._owes_line}
         if self._checkpoints.holds(notes):
             return
         self._refuse_non_finite(self.trainer.statistics.learner_means())
-        self._refuse_non_finite_weights()
+        self._refuse_unsound_state()
         if log:
             log.flush()  # first, so that no checkpoint is ahead of the log
         self._checkpoints.save(notes)
         if log:
             self.folder.write_summary(self.summary())
 
-    def _refuse_non_finite_weights(self) -> None:
+    def _refuse_unsound_state(self) -> None:
+        self._checkpoints.refuse_unsavable()
         algorithm = self.trainer.algorithm
         tensors: dict[str, Tensor] = dict(algorithm.named_parameters())
         for name, module in algorithm.named_modules():
@@ -176,10 +197,11 @@ class Loop:
         precision = "bfloat16" if trainer.algorithm.setup.bfloat16 else "float32"
         resolved = {"precision": precision, "graphs": trainer.captures, "ranks": ranks.count()}
         resolved |= trainer.env.description
+        scored = self._evaluation.get(trainer.steps)
         return {
             "steps": trainer.steps,
             "seconds": self.seconds,
             "finished": trainer.steps >= self.config.steps,
             "hardware": hardware.describe(trainer.device) | resolved,
             "versions": hardware.versions(),
-        }
+        } | ({"evaluation": scored} if scored else {})

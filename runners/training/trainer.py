@@ -6,17 +6,20 @@ from dataclasses import asdict
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from algos import Rollout, TimeStep
 from algos.parts import ranks
 from algos.parts.backbones import Normaliser
-from runners import hardware, plugins
+from algos.parts.saving import plain, unregistered
+from runners import hardware
 from runners.agent import build_algorithm, make_setup
 from runners.config.schema import Config
 from runners.envs import open_env
 from runners.envs.spacewar import SpacewarEnv
-from runners.errors import as_usage_errors
-from runners.formats import widened
+from runners.errors import WorkerDied, as_usage_errors
+from runners.runs import plugins
+from runners.runs.formats import widened
 from runners.seeds import Stream
 from runners.shootout.compiled import CompiledCycle
 from runners.training.first_run import compiling_side_by_side
@@ -42,6 +45,8 @@ class Trainer:
         self.env = open_env(config, config.envs, self.device, for_graph=wants_graph)
         try:
             self.algorithm = build_algorithm(config, self.env.spec, self.device)
+            with as_usage_errors():
+                self.learner_state()
             # Every rank begins with the same weights, and goes on with its own games and draws.
             self.env.reset(Stream.TRAINING.of(config.seed, ranks.own()))
             if ranks.own():
@@ -61,13 +66,16 @@ class Trainer:
         self.env_seconds = 0.0
         capturable = self.env.capturable and self.algorithm.capturable and ranks.count() == 1
         self.captures = config.graphs and capturable
-        for _, optimiser in self.algorithm.torch_optimisers():
-            optimiser.register_step_pre_hook(_average_gradients)
+        for part in {id(part): part for _, part in unregistered(self.algorithm)}.values():
+            if isinstance(part, torch.optim.Optimizer):
+                part.register_step_pre_hook(_average_gradients)
+        self._death: WorkerDied | None = None
         self._normalisers = [m for m in self.algorithm.modules() if isinstance(m, Normaliser)]
         self._graph: torch.cuda.CUDAGraph | None = None
         self._eager_cycles = 0
 
     def cycle(self) -> None:
+        """If an env's process dies, this still ends its cycle before it raises."""
         # At the cycle's middle, so that neither the first nor the last has a rate of zero.
         progress = (self.steps + self.cycle_steps / 2) / self.config.schedule_steps
         self.algorithm.setup.progress.fill_(min(progress, 1))
@@ -86,6 +94,8 @@ class Trainer:
         config = self.config
         if self._pool and self.passed(max(config.schedule_steps // config.pool_versions, 1)):
             self._pool.renew()
+        if self._death:
+            raise self._death
 
     def passed(self, every: int) -> bool:
         """Whether the last cycle reached a multiple of `every` steps."""
@@ -97,13 +107,23 @@ class Trainer:
         for _ in range(self.config.learner.cycle):
             actions.append(algorithm.act(steps[-1]))
             began = time.perf_counter()
-            steps.append(self._scaled(env.step(actions[-1])))
+            steps.append(self._step(actions[-1], steps[-1]))
             self.env_seconds += time.perf_counter() - began
             algorithm.observe(steps[-2], actions[-1], steps[-1])
         rollout = Rollout(steps, actions)
         self.statistics.add(rollout, algorithm.learn(rollout))
         for normaliser in self._normalisers:
             normaliser.update(rollout.observation[normaliser.key].flatten(0, 1))
+
+    def _step(self, actions: Tensor, latest: TimeStep) -> TimeStep:
+        if not self._death:
+            try:
+                return self._scaled(self.env.step(actions))
+            except WorkerDied as death:
+                self._death = death
+        # Steps that are no training data fill the cycle, so that the state can be saved.
+        nothing = TimeStep._make([latest.observation, *map(torch.zeros_like, latest[1:])])
+        return nothing._replace(first=~nothing.first)
 
     def _scaled(self, step: TimeStep) -> TimeStep:
         scale = self.config.learner.reward_scale
@@ -113,6 +133,17 @@ class Trainer:
         if self.device.type == "cuda":
             torch.cuda.synchronize(self.device)
 
+    def learner_state(self) -> dict[str, Any]:
+        """The policy's tensors are among the algorithm's, and are stored once."""
+        parts = {
+            "algorithm": self.algorithm.state_dict(),
+            "policy": self.algorithm.policy.state_dict(),
+        }
+        for state in parts.values():
+            for key, value in state.items():
+                state[key] = plain(value, key.removesuffix("_extra_state").rstrip("."))
+        return parts
+
     def state_dict(self) -> dict[str, Any]:
         random = {"cpu": torch.get_rng_state()}
         if self.device.type == "cuda":
@@ -120,8 +151,7 @@ class Trainer:
         return {
             "steps": self.steps,
             "spec": asdict(self.env.spec),
-            "algorithm": self.algorithm.state_dict(),
-            "policy": self.algorithm.policy.state_dict(),  # the same tensors; stored once
+            **self.learner_state(),
             "env": self.env.state_dict(),
             "statistics": self.statistics.state_dict(),
             "random": random,

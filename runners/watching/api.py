@@ -22,6 +22,7 @@ from runners.config.values import above_zero, at_least
 from runners.errors import UsageError, require
 from runners.outputs import new_file
 from runners.players import Player, line_up, player_of, policy_for, task_of
+from runners.runs.trust import accepts_trust
 from runners.watching import films
 from spacewar.kernels import state
 from spacewar.rules import TICK
@@ -40,6 +41,7 @@ _ACTION_OF = {keys: action for action, keys in enumerate(state.ACTIONS.values())
 _HELP = "Up: thrust    Left, Right: turn    Space: fire    Esc: quit"
 
 
+@accepts_trust
 def watch(
     player: str | Path,
     settings: Mapping[str, Any] | None = None,
@@ -100,6 +102,7 @@ def _show(window: Window, frames: Iterable[np.ndarray]) -> int:
     return shown
 
 
+@accepts_trust
 def play(
     settings: Mapping[str, Any] | None = None,
     /,
@@ -109,7 +112,7 @@ def play(
     **more_settings: Any,
 ) -> dict[str, Any]:
     """Fly a ship until the window is closed. Returns each game's lifetime, and the frame rate."""
-    task = resolve({**(settings or {}), **more_settings}, config)
+    task = resolve({**(settings or {}), **more_settings}, config, to_play=True)
     seed = time.time_ns() if seed is None else at_least("seed", seed, 0)
     if task.env != SPACEWAR or SELF in task.opponents:
         raise UsageError("a person plays Spacewar, against heuristics, shipped policies or runs")

@@ -48,6 +48,11 @@ def test_train_then_eval_in_a_folder_with_an_odd_name(monkeypatch, capsys):
         ("train --step 5", "--steps"),
         ("eval nobody", "do-nothing"),
         ("eval seek --games 0", "games"),
+        ("eval seek --games 1e9", "at most 10,000,000"),
+        ("eval seek --set seed=5", "use --seed"),
+        ("eval ace-vector --set normalise=true", "normalise is a setting of training"),
+        ("league seek hide --set gamma=0.5", "gamma is a setting of training"),
+        ("sweep --grid gamma=0.5,0.6 --set learner.gamma=0.7", "both varied and set"),
         ("trian", "train"),
     ],
 )
@@ -101,3 +106,29 @@ def test_a_signal_saves_and_prints_the_resume_command(number):
         assert "spacewar-train --resume run" in run.communicate(timeout=60)[0]
     assert run.returncode == 128 + number
     assert Path("run/checkpoint.pt").exists()
+
+
+def test_a_runs_name_may_have_equals_signs_and_commas(monkeypatch, capsys):
+    name = "ppo-opponents=seek,hide-seed0"
+    flags = ["--obs", "vector", "--steps", "1k", "--set", "time_limit=3", "--out", name]
+    assert call(monkeypatch, capsys, "train", *flags)[0] == 0
+    flags = ["--json", "--games", "2", "--opponents", f"seek,{name},hide", "--set", "obstacles=1"]
+    opponents = json.loads(call(monkeypatch, capsys, "eval", *flags, name)[1])["opponents"]
+    assert [each["name"] for each in opponents] == ["seek", name, "hide"]
+
+
+def test_a_score_that_is_no_number_is_an_error_and_not_json(monkeypatch, capsys):
+    Path("pay.py").write_text("def reward(events):\n    return events.hits / events.hits\n")
+    flags = ["--json", "--games", "2", "--set", "reward=pay.py", "time_limit=3"]
+    status, out, err = call(monkeypatch, capsys, "eval", "do-nothing", *flags)
+    assert (status, out) == (1, "")
+    assert "NaN or infinity in the reward" in err
+
+
+def test_trust_is_a_flag(monkeypatch, capsys):
+    Path("mine.py").write_text("from algos.a2c import A2C\nclass Mine(A2C): pass\n")
+    flags = ["--obs", "vector", "--steps", "1k", "--set", "time_limit=3", "--out", "run"]
+    call(monkeypatch, capsys, "train", "--algo", "mine.py", *flags)
+    monkeypatch.setenv("XDG_STATE_HOME", str(Path("other").absolute()))
+    statuses = [call(monkeypatch, capsys, "eval", "run", *each)[0] for each in ([], ["--trust"])]
+    assert statuses == [2, 0]

@@ -7,7 +7,7 @@ from runners import compare
 from runners.comparing.estimates import chance_of_beating, interquartile_mean, on_one_grid
 from runners.config.resolve import resolve
 from runners.errors import UsageError
-from runners.run_folder import RunFolder
+from runners.runs.folder import RunFolder
 
 
 def logged(name, score, lines=20, **settings):
@@ -65,3 +65,11 @@ def test_weak_evidence_is_pointed_out():
         compare("runs", metric="episode/lifetim")
     with pytest.raises(UsageError, match="holds no run"):
         compare("nowhere")
+
+
+def test_a_name_reaches_a_spreadsheet_as_text():
+    Path("=1+1.py").write_text("from algos.a2c import A2C\nclass Mine(A2C): pass\n")
+    logged("a", -100, algo="=1+1.py")
+    compare("runs", out="out.csv")
+    name, *_, score = Path("out.csv").read_text().splitlines()[1].split(",")[:5]
+    assert (name[:8], score) == ("'=1+1.py", "-100.0")

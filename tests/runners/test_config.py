@@ -4,10 +4,11 @@ from pathlib import Path
 import pytest
 
 from algos.registry import BUILT_IN
+from runners import train
 from runners.config.files import as_toml
 from runners.config.resolve import resolve
 from runners.config.values import leaf_fields
-from runners.errors import UsageError
+from runners.errors import RunError, UsageError
 
 
 @pytest.mark.parametrize("text", ["2000000", "2e6", "2M", "2_000_000", "2000k", "0.002b", 2e6])
@@ -62,6 +63,10 @@ def test_tuned_presets_never_change_the_task(algo, obs, preset):
         ({"gamma": 2}, "learner.gamma cannot be 2: it should be less than or equal to 1"),
         ({"gamma": "nan"}, "learner.gamma cannot be 'nan'"),
         ({"steps": "many"}, "steps must be a whole number .*not 'many'"),
+        ({"memory": "1e6"}, "memory cannot be 1000000"),
+        ({"algo": "c51", "atoms": "1b"}, "atoms cannot be"),
+        ({"learning_rate": "1e300"}, "learning_rate cannot be"),
+        ({"episode_limit": 5}, "episode_limit is a setting of Gymnasium envs"),
         ({"envs": True}, "envs must be a number"),
         ({"device": "gpu"}, "device cannot be 'gpu': choose from auto, cpu, cuda"),
         ({"opponents": "seek,hid"}, "unknown opponent 'hid' .*choose from random"),
@@ -182,3 +187,48 @@ class Mine(A2C):
     mine, ours = resolve({"algo": "mine.py", "depth": 7}), resolve({})
     assert dict(mine.learner) == dict(ours.learner) | {"gamma": 0.5, "depth": 7}
     assert mine.network == ours.network
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[for.pop.vector]\ngamma = 0.5", "'pop' .*did you mean 'ppo'"),
+        ('[for.any.vector]\nalgo = "ppo"', "would do nothing"),
+        ('[for.any.gym]\nEnv = "doom"', "would do nothing"),
+    ],
+)
+def test_a_table_that_would_do_nothing_is_refused(text, message):
+    Path("mine.toml").write_text(text)
+    with pytest.raises(UsageError, match=message):
+        resolve({}, "mine.toml")
+
+
+def test_a_plugin_has_tables_by_its_files_name():
+    Path("my-own.py").write_text("from algos.a2c import A2C\nclass Own(A2C): pass")
+    Path("mine.toml").write_text("[for.my_own.pixels]\ngamma = 0.5")
+    assert [
+        resolve({"algo": each}, "mine.toml").learner.gamma for each in ("my-own.py", "a2c")
+    ] == [0.5, 0.99]
+
+
+@pytest.mark.parametrize("algo", ["ppo", "reinforce", "c51", "drqn", "sarsa", "olgarb"])
+def test_an_extreme_number_trains_or_gets_a_line(algo):
+    small = {
+        "algo": algo,
+        "obs": "vector",
+        "envs": 2,
+        "steps": 1,
+        "eval_games": 0,
+        "final_games": 0,
+    }
+    small |= {"replay_size": 200} if algo in ("c51", "drqn") else {}
+    numbers = {key: value for key, value in resolve(small).learner if type(value) in (int, float)}
+    numbers |= {"lowest_return": 0.0, "highest_return": 0.0} if algo == "c51" else {}
+    for key in numbers.keys() - {"epochs", "updates"}:  # these only take long
+        for value in (
+            (10**12, 10**30) if type(numbers[key]) is int else (1e-300, 1e12, 1e300, -1e300)
+        ):
+            try:
+                assert train(small | {key: value}, quiet=True).summary["finished"]
+            except (UsageError, RunError) as error:
+                assert len(str(error).splitlines()) == 1

@@ -69,7 +69,7 @@ def test_the_best_preset_sees_the_horizon_unshrunk_and_pays_more_for_a_bullet():
     assert {0, 0.6} <= set(costs) <= {0, 0.1, 0.6, 0.7}
 
 
-def test_every_deep_algorithm_learns_from_it(make_trainer):
+def test_every_deep_algorithm_takes_finite_steps_on_it(make_trainer):
     trainer = make_trainer(env="doom", envs=2)
     for algo in BUILT_IN:
         replay = {"replay_size": 1000} if algo in ("ddqn", "dueling", "c51", "drqn") else {}
@@ -83,11 +83,23 @@ def test_every_deep_algorithm_learns_from_it(make_trainer):
         assert 0 < (after - before).abs().max() < 1, algo
 
 
+@pytest.mark.slow
+def test_an_agent_learns_to_kill_more_than_one_that_is_untrained():
+    settings = SMALL | {"envs": 8, "cycle": 16, "final_games": 16}
+    before, after = (
+        train(config="doom-best", steps=steps, **settings).summary["evaluation"]["kills"]
+        for steps in (1, 40_000)
+    )
+    assert after["low"] > before["high"]
+
+
 def test_runs_report_kills_record_and_make_the_studys_report():
     run = train(out="study/a", steps=600, **SMALL)
     kills = run.summary["evaluation"]["kills"]["mean"]
     assert 0 <= evaluate("study/a", games=1)["kills"]["mean"] <= 26
+    Path("study/report.md").write_text("mine")
     assert f"| {kills:.1f} (" in write_report(Path("study"))
+    assert Path("study/report.md").read_text() == "mine"
     train(out="study/b", steps=400, seed=1, **SMALL)
     report = write_report(Path("study"))
     assert "| a2c steps=400 " in report
@@ -102,7 +114,7 @@ def test_runs_report_kills_record_and_make_the_studys_report():
 def test_a_dead_engine_is_named_and_the_others_are_stopped(make_trainer):
     trainer = make_trainer(env="doom", envs=2)
     (worker,) = trainer.env._workers
-    engines = psutil.Process(worker.pid).children()
+    engines = psutil.Process(worker.process.pid).children()
     engines[0].kill()
     with pytest.raises(RunError, match="Doom engine's process died"):
         trainer.cycle()

@@ -8,7 +8,7 @@ from runners import evaluate, league, sweep, train, watch
 from runners.checking import tasks
 from runners.checking.checks import graph_matches_eager, learned_return
 from runners.config.resolve import resolve
-from runners.run_folder import RunFolder
+from runners.runs.folder import RunFolder
 
 pytestmark = pytest.mark.gpu
 

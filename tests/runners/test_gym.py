@@ -104,26 +104,33 @@ def test_a_resumed_foreign_env_cuts_its_episodes_cleanly(make_trainer):
 def test_envs_with_images_step_in_processes_whose_death_is_reported(make_trainer):
     env = make_trainer(env=tasks.env_id("Match", "pixels"), envs=2).env
     assert env.step(torch.zeros(2, dtype=torch.int64)).terminated.all()
-    env._envs.processes[0].kill()
-    env._envs.processes[0].join()
+    env._workers[0].process.kill()
+    env._workers[0].process.wait()
     with pytest.raises(RunError, match="process died"):
         env.step(torch.zeros(2, dtype=torch.int64))
 
 
 def test_a_foreign_run_trains_resumes_and_reports_its_return():
     settings = {"eval_games": 0, "final_games": 8, "quiet": True}
-    train(env="CartPole-v1", steps=1024, out="run", **settings)
-    result = train(resume="run", steps=2048, **settings).summary["evaluation"]
+    train(env="CartPole-v1", algo="ppo", steps=10_000, schedule_steps=20_000, out="run", **settings)
+    result = train(resume="run", steps=20_000, **settings).summary["evaluation"]
     assert result.keys() == {"games", "return"}
-    assert result["return"]["mean"] > 8
+    assert result["return"]["mean"] > 100  # a random policy gets 22
 
 
 def test_an_endless_env_is_cut_off_and_its_return_is_reported_unscaled(make_trainer):
-    trainer = make_trainer(env="CliffWalking-v1", envs=2, episode_limit=1, reward_scale=0.125)
+    trainer = make_trainer(env="CliffWalking-v1", envs=2, endless_limit=1, reward_scale=0.125)
     trainer.algorithm.act = lambda step, act=trainer.algorithm.act: act(step) * 0  # always up
     trainer.cycle()
     means = trainer.statistics.take(trainer.env.scores)
     assert (means["episode/return"], means["episode/length"]) == (-1, 1)
+
+
+def test_episode_limit_takes_the_place_of_an_envs_own(make_trainer):
+    trainer = make_trainer(env="CartPole-v1", envs=2, episode_limit=3)
+    trainer.cycle()
+    assert trainer.statistics.take(trainer.env.scores)["episode/length"] == 3
+    assert make_trainer(env="CartPole-v1", endless_limit=3).env.spec.longest_episode == 500
 
 
 SCRIPT = """

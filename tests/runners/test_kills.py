@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from runners.run_folder import RunFolder
+from runners.runs.folder import RunFolder
 
 # Each start is forked from one warm process, since twenty imports of torch would take minutes.
 KILLER = """

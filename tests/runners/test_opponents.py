@@ -9,7 +9,7 @@ import torch
 
 from runners import evaluate, league, ratings, train
 from runners.errors import UsageError
-from runners.run_folder import RunFolder
+from runners.runs.folder import RunFolder
 
 QUICK = {"quiet": True, "device": "cpu", "steps": 512, "envs": 8, "time_limit": 6, "obs": "vector"}
 QUICK |= {"eval_games": 0, "final_games": 0}

@@ -14,7 +14,7 @@ import torch
 from algos.registry import BUILT_IN
 from runners import evaluate, train
 from runners.errors import UsageError
-from runners.run_folder import RunFolder
+from runners.runs.folder import RunFolder
 
 OWN_OPTIMISER = """
 import torch

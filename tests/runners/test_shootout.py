@@ -11,7 +11,7 @@ import algos.sarsa
 from runners import evaluate, reproduce_shootout, train
 from runners.config.resolve import resolve
 from runners.errors import UsageError
-from runners.run_folder import RunFolder
+from runners.runs.folder import RunFolder
 from runners.shootout import online, study
 from runners.shootout.compiled import Twin, nobody
 from runners.shootout.curves import Curves
@@ -119,6 +119,8 @@ def test_a_trials_lifetimes_are_the_games():
 
 def test_the_study_goes_on_from_its_finished_trials():
     sizes = {"figures": "7", "games": 100, "quiet": True, "out": "study"}
+    Path("study").mkdir()
+    Path("study/report.md").write_text("mine")
     reproduce_shootout(trials=1, **sizes)
     (first,) = Path("study/trials").iterdir()
     written = first.stat().st_mtime_ns
@@ -126,6 +128,10 @@ def test_the_study_goes_on_from_its_finished_trials():
     results = [json.loads(file.read_text())["lifetimes"] for file in first.parent.iterdir()]
     assert first.stat().st_mtime_ns == written
     assert results[0] != results[1]
+    assert [Path("study", name).read_text() for name in ("report.md", "report-2.md")] == [
+        "mine",
+        report,
+    ]
     assert f"| {np.mean([each['seek'][-5:] for each in results]):.0f} " in report.splitlines()[8]
     assert {"figure-7.png", "figure-7.csv"} < {file.name for file in Path("study").iterdir()}
     with pytest.raises(UsageError, match="unknown figure '3'"):

@@ -14,7 +14,7 @@ from runners import evaluate, load, train
 from runners.config.files import as_table
 from runners.config.resolve import resolve
 from runners.config.values import flatten
-from runners.run_folder import RunFolder
+from runners.runs.folder import RunFolder
 from runners.training.trainer import Trainer
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -40,7 +40,7 @@ def test_a_stored_policy_acts_as_it_did_and_so_does_its_copy(name):
 @pytest.mark.parametrize("name", WHOLE_RUNS)
 def test_a_stored_run_evaluates_and_resumes(name):
     run = RunFolder(shutil.copytree(FIXTURES / name, "run"))
-    stored, rows = run.read_checkpoint(), run.metrics_file.read_text()
+    stored, rows = run.read_checkpoint(), run.read_metrics()
     trainer = Trainer(run.read_config())
     trainer.load_state_dict(stored)
     assert_acts_as_released(trainer.algorithm.policy, name)
@@ -52,7 +52,8 @@ def test_a_stored_run_evaluates_and_resumes(name):
     assert evaluate("run", games=4, device="cpu")["games"] == 4
     steps = 2 * stored["steps"]
     assert train(resume="run", steps=steps, quiet=True).summary["steps"] == steps
-    assert run.metrics_file.read_text().startswith(rows)
+    assert run.read_metrics()[: len(rows)] == rows
+    assert [each["step"] for each in run.releases()] == [0, stored["steps"]]
 
 
 @pytest.mark.parametrize("name", RELEASED)
@@ -60,6 +61,8 @@ def test_a_stored_config_means_what_it_meant_even_on_a_gpu(name, monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     file = FIXTURES / name / "config.toml"
     for config in (resolve({}, file), RunFolder(file.parent).read_config()):
-        assert flatten(as_table(config)).items() >= flatten(tomllib.loads(file.read_text())).items()
+        stored = flatten(tomllib.loads(file.read_text()))
+        assert (config.episode_limit, config.endless_limit) == (0, stored.pop("episode_limit"))
+        assert flatten(as_table(config)).items() >= stored.items()
         assert config.learner.optimiser == "adam"
         assert dict(config.network) == {"width": 0, "depth": 0, "sets": False, "steady": False}

@@ -10,7 +10,7 @@ import torch
 
 from runners import sweep
 from runners.errors import UsageError
-from runners.run_folder import RunFolder
+from runners.runs.folder import RunFolder
 from runners.sweeps.grid import points
 
 QUICK = {"obs": "vector", "envs": 8, "steps": 512, "time_limit": 3, "device": "cpu"}
@@ -69,6 +69,13 @@ def test_failures_stop_no_other_run_and_a_rerun_skips_what_is_finished():
         sweep({"algo": "a2c"}, config="my files/sweep.toml", gamma=0.6, **QUICK)
 
 
+def test_a_flag_takes_the_place_of_an_axis():
+    Path("sweep.toml").write_text('[grid]\n"learner.gamma" = [0.1, 0.2]\nseeds = [0, 1]')
+    (run,) = sweep(config="sweep.toml", gamma=0.5, seed=7, **QUICK)
+    config = RunFolder(run.path).read_config()
+    assert (config.learner.gamma, config.seed) == (0.5, 7)
+
+
 def wait_for(found):
     deadline = time.monotonic() + 150
     while not (result := found()):
@@ -83,8 +90,10 @@ def test_sigterm_saves_the_live_run_and_starts_no_other():
         try:
             (metrics,) = wait_for(lambda: list(Path("runs/sweep").glob("*/metrics.csv")))
             children = psutil.Process(command.pid).children()
-            command.send_signal(signal.SIGTERM)
-            assert command.wait(60) == 130
+            for process in (command, *children, command):  # as under Slurm
+                process.send_signal(signal.SIGTERM)
+                time.sleep(0.02)
+            assert command.wait(60) in (130, -signal.SIGTERM)
         finally:
             command.kill()
     assert not any(child.is_running() for child in children)
@@ -101,10 +110,14 @@ class Waits(A2C):
         if flag := os.environ.get("DOOMED_NODE"):
             pathlib.Path(flag).touch()
             time.sleep(600)
+        flag = os.environ.get("EVICTED")
+        if flag and self.setup.progress > 0.5 and not os.path.exists(flag):
+            pathlib.Path(flag).touch()
+            os.kill(os.getpid(), 15)
         return super().learn(rollout)
 """
 ON_RAY = """
-import os, pathlib, sys, threading, time
+import os, pathlib, socket, subprocess, sys, threading, time
 from ray.cluster_utils import Cluster
 from ray._private.node import Node
 from runners import sweep
@@ -112,6 +125,7 @@ from runners import sweep
 # Even with the dashboard and usage statistics off, this process asks cloud metadata servers.
 assert callable(Node.start_api_server)
 Node.start_api_server = lambda *_, **__: None
+os.environ["EVICTED"] = str(pathlib.Path("evicted").absolute())
 local = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 80_000_000}
 cluster = Cluster(initialize_head=True, head_node_args=local | {"include_dashboard": False})
 flag = pathlib.Path("began").absolute()
@@ -123,16 +137,22 @@ def lose_the_node():
     cluster.remove_node(doomed, allow_graceful=False)
 
 threading.Thread(target=lose_the_node, daemon=True).start()
+with socket.create_server(("127.0.0.1", 0)) as free:
+    port = free.getsockname()[1]
+flags = f"--host 127.0.0.1 --port {port} --mode legacy --address {cluster.address}"
+gateway = subprocess.Popen([sys.executable, "-m", "ray.util.client.server", *flags.split()])
 try:
     runs = sweep({"seed": "0,1"}, algo="waits.py", ray=cluster.address, out="ray", **QUICK)
+    runs += sweep(ray=f"ray://127.0.0.1:{port}", out="from outside", **QUICK)
 finally:
+    gateway.kill()
     cluster.shutdown()
 sys.exit("; ".join(run.error for run in runs if run.error) or None)
 """
 
 
 @pytest.mark.slow
-def test_a_ray_cluster_that_loses_a_node_gives_the_local_results(monkeypatch):
+def test_a_ray_cluster_that_loses_a_node_and_stops_a_run_gives_the_local_results(monkeypatch):
     pytest.importorskip("ray")
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # on Linux too: only 127.0.0.1
@@ -141,6 +161,9 @@ def test_a_ray_cluster_that_loses_a_node_gives_the_local_results(monkeypatch):
     Path("waits.py").write_text(WAITS)
     subprocess.run([sys.executable, "-c", f"QUICK = {QUICK}" + ON_RAY], check=True, timeout=250)
     assert Path("began").exists()
+    assert Path("evicted").exists()
+    assert RunFolder("from outside/seed0").read_summary()["finished"]
+    assert sorted(len(list(run.glob("events.*"))) for run in Path("ray").iterdir()) == [1, 2]
     for run in sweep({"seed": "0,1"}, algo="waits.py", **QUICK):
         here, there = RunFolder(run.path), RunFolder(Path("ray", run.path.name))
         assert there.read_summary()["evaluation"] == run.summary["evaluation"]

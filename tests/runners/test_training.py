@@ -15,7 +15,7 @@ from algos.registry import BUILT_IN
 from runners import evaluate, train
 from runners.envs import open_env
 from runners.errors import RunError, UsageError
-from runners.run_folder import RunFolder
+from runners.runs.folder import RunFolder
 from runners.training import checkpoints, loop
 from runners.training.statistics import Statistics
 from runners.training.trainer import Trainer
@@ -131,7 +131,7 @@ def test_nothing_is_overwritten():
     ]:
         with pytest.raises(UsageError, match=message):
             train(**arguments)
-    with RunFolder("run").locked(), pytest.raises(UsageError, match="another process"):
+    with RunFolder("run").locked(), pytest.raises(UsageError, match=r"another process.*run/\.lock"):
         train(resume="run", steps=4096)
     assert stored("run") == before
     assert not Path("typo").exists()
@@ -175,7 +175,7 @@ def test_a_damaged_or_newer_checkpoint_is_named():
         evaluate("run")
 
 
-def test_plug_ins_are_copied_so_that_the_run_outlives_them(caplog):
+def test_plug_ins_are_copied_so_that_the_run_outlives_them():
     Path("mine").mkdir()
     Path("mine/pay.py").write_text("def reward(events):\n    return 2 * events.alive\n")
     Path("mine/net.py").write_text("""
@@ -195,7 +195,6 @@ def backbone(shapes):
     Path("run").rename("moved")
     result = evaluate("moved", games=8)
     assert result["return"]["mean"] == pytest.approx(20 * result["lifetime"]["mean"])
-    assert any("pay.py" in message for message in caplog.messages)
     assert RunFolder("moved").read_checkpoint()["policy"]["network.head.weight"].shape == (13, 7)
 
 

@@ -17,7 +17,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from runners import doctor, train, watch
 from runners.errors import UsageError
 from runners.players import Player
-from runners.run_folder import RunFolder
+from runners.runs.folder import RunFolder
 from runners.training import clips
 from runners.watching.api import action_for
 from runners.watching.films import Show

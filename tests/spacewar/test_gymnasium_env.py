@@ -1,3 +1,8 @@
+import copy
+import pickle
+import subprocess
+import sys
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -50,3 +55,39 @@ def test_an_action_outside_the_space_is_refused(action):
     env.reset()
     with pytest.raises(ValueError, match="from 0 to 11"):
         env.step(action)
+
+
+@pytest.mark.parametrize("batch", [False, True])
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
+def test_a_copy_goes_on_as_the_original_does_and_apart_from_it(batch, duplicate):
+    env = gym.make_vec(ID, 2, obs="both") if batch else gym.make(ID, obs="both")
+    duplicate(env).reset(seed=1)
+    env.reset(seed=0)
+    actions = [np.array([n, n]) if batch else n for n in range(6)]
+    env.step(actions[1])
+    twin = duplicate(env)
+    first, second = ([each.step(action) for action in actions] for each in (twin, env))
+    np.testing.assert_equal(first, second)
+    assert not np.array_equal(first[0][0]["vector"], first[-1][0]["vector"])
+
+
+def test_the_batch_takes_max_episode_steps():
+    env = gym.make_vec(ID, 2, max_episode_steps=7)
+    env.reset(seed=0)
+    assert [env.step(np.zeros(2, int))[3].all() for _ in range(7)] == [False] * 6 + [True]
+
+
+def test_forked_copies_draw_their_frames():
+    code = f"""
+import gymnasium as gym
+env = gym.make_vec({ID!r}, 2, vectorization_mode="async", obs="pixels")
+assert env.reset(seed=0)[0].any() and env.step([1, 2])[0].any()
+try:
+    gym.make_vec({ID!r}, 2, vectorization_mode="async", obs="pixels", renderer="gl")
+except (EOFError, ConnectionError):
+    pass
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", code], check=True, timeout=200, capture_output=True
+    )
+    assert b"OpenGL would hang" in done.stderr

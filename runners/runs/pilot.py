@@ -10,8 +10,10 @@ import torch
 from algos import EnvSpec, Policy
 from runners.errors import UsageError
 from runners.players import read_policy, task_of
+from runners.runs.trust import accepts_trust
 
 
+@accepts_trust
 def load(player: str | Path, seed: int | None = None, **settings: Any) -> "Pilot":
     """A run folder, its best.pt or a shipped policy, on the CPU. `seed` is for its sampling.
 

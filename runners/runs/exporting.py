@@ -12,7 +12,7 @@ from algos.parts.backbones import Backbone
 from runners.config import player_names
 from runners.errors import require
 from runners.outputs import new_file
-from runners.pilot import load
+from runners.runs.pilot import load
 
 
 class _Flat(nn.Module):
@@ -28,10 +28,10 @@ class _Flat(nn.Module):
         return actions, following.clone()  # an output cannot be an input too
 
 
-def export(player: str | Path, out: str | Path | None = None) -> Path:
+def export(player: str | Path, out: str | Path | None = None, *, trust: bool = False) -> Path:
     """Write a policy as one ONNX file, for batches of any size; by default to NAME.onnx."""
     require("onnxscript", "onnx", "export")
-    pilot = load(player)
+    pilot = load(player, trust=trust)
     out = out or f"{player_names.label(player_names.player(str(player)))}.onnx"
     for module in pilot.policy.modules():
         if isinstance(module, Backbone):

@@ -1,6 +1,7 @@
 """The user's own algorithm, backbone or reward, by name or from a file."""
 
 import hashlib
+import os
 import sys
 import traceback
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from runners.errors import UsageError, as_usage_errors, choose
 from spacewar.rewards import REWARDS
 
 KINDS = ("algo", "backbone", "reward")
+MODULE_PREFIX = "spacewar_plugin_"
 
 
 def is_file(name: str) -> bool:
@@ -24,7 +26,7 @@ def is_file(name: str) -> bool:
 def resolve_name(kind: str, name: str) -> str:
     """The proper spelling of a built-in name, or a file's absolute path."""
     if is_file(name):
-        return str(Path(name).expanduser().absolute())
+        return str(Path(os.path.expanduser(name)).absolute())  # noqa: PTH111 (takes any text)
     names = registry.available() if kind == "algo" else ENCODERS if kind == "backbone" else REWARDS
     return choose(kind, name, names, "a .py file")
 
@@ -58,7 +60,7 @@ def _load(path: str) -> ModuleType:
     if not Path(path).is_file():
         raise UsageError(f"there is no file {path}")
     source = Path(path).read_bytes()
-    name = f"spacewar_plugin_{digest(source)}"
+    name = MODULE_PREFIX + digest(source)
     if name not in sys.modules:
         spec: Any = spec_from_file_location(name, path)
         module = sys.modules[name] = module_from_spec(spec)

@@ -1,8 +1,11 @@
-"""Checkpoint formats, and the way from each to the next."""
+"""Checkpoint files, and the way from each format to the next."""
 
 import math
+import pickle
+import zipfile
 from collections.abc import Mapping
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -11,12 +14,37 @@ from torch.nn.functional import pad
 from torch.utils._pytree import tree_map_only
 
 from algos.parts.cnns import Flatten
+from runners.errors import UsageError
+from runners.outputs import replacing
 
 FORMAT = 3
 _EVENTS_IN_FORMAT_1 = 9
+_DAMAGE = (RuntimeError, OSError, EOFError, ValueError, pickle.UnpicklingError, zipfile.BadZipFile)
 
 
-def upgraded(checkpoint: dict[str, Any]) -> dict[str, Any]:
+def write(state: dict[str, Any], path: Path) -> None:
+    with replacing(path, durable=True) as partial, partial.open("wb") as file:
+        torch.save({"format": FORMAT} | state, file)
+
+
+def read(path: Path, *, lazily: bool = False) -> dict[str, Any]:
+    """Runs no pickled code. Read `lazily`, a tensor takes no memory until it is used."""
+    if not path.is_file():
+        raise UsageError(f"{path.parent} has no {path.name} yet")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if entry := archive.testzip():  # torch writes checksums, but does not read them
+                raise zipfile.BadZipFile(entry)
+        state = torch.load(path, map_location="cpu", weights_only=True, mmap=lazily)
+    except _DAMAGE as error:
+        raise UsageError(f"{path} is damaged, or is not a checkpoint") from error
+    found = state.get("format") if isinstance(state, dict) else None
+    if found not in range(1, FORMAT + 1):
+        raise UsageError(f"{path} has format {found}; this spacewar-rl reads 1 to {FORMAT}")
+    return _upgraded(state)
+
+
+def _upgraded(checkpoint: dict[str, Any]) -> dict[str, Any]:
     if checkpoint["format"] == 1 and "env" in checkpoint:
         for state in (checkpoint, *checkpoint.get("other_ranks", [])):
             _add_outlived_event(state)

@@ -1,0 +1,364 @@
+"""Each algorithm's updates, against plain loops written from its paper.
+
+The references share only the layers with the code under test. They are compared by gradients,
+which `test_networks.py` follows through the optimisers.
+"""
+
+import copy
+import math
+from types import SimpleNamespace
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+
+from algos.parts.optimiser import Optimiser
+
+ENVS, CYCLE, ACTIONS, GAMMA = 3, 6, 3, 0.8
+SETTINGS = {"env": "Noise-v0", "envs": ENVS, "cycle": CYCLE, "gamma": GAMMA, "width": 16}
+SETTINGS |= {"normalise": False, "reward_scale": 1, "learning_rate": 0.03, "warm_up": 0}
+SETTINGS |= {"steps": 10 * ENVS * CYCLE}
+ACTOR_CRITIC = {"value_weight": 0.7, "entropy_weight": 0.3, "standardise_advantages": True}
+
+
+class Noise(gym.Env):
+    """Its episodes end both ways, and its rewards reach past the Huber loss's bend."""
+
+    action_space, observation_space = gym.spaces.Discrete(ACTIONS), gym.spaces.Box(-9, 9, (4,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.step(0)[0], {}
+
+    def step(self, action):
+        draws = self.np_random
+        return draws.normal(size=4).astype("f"), draws.normal(), draws.random() < 0.15, False, {}
+
+
+gym.register("Noise-v0", Noise, max_episode_steps=5)
+
+
+@pytest.fixture
+def recorded(make_trainer, monkeypatch):
+    """Gives a trainer whose transitions, by env, and updates are noted as it goes."""
+
+    def make(**settings):
+        trainer = make_trainer(**SETTINGS | settings)
+        network, step, descend = (
+            trainer.algorithm.policy.network,
+            trainer.env.step,
+            Optimiser.descend,
+        )
+        for weight in trainer.algorithm.parameters():  # no two outputs or networks alike
+            weight.data += 0.3 * torch.randn_like(weight)
+        run = SimpleNamespace(
+            trainer=trainer, games=[[] for _ in range(ENVS)], updates=[], actors=[]
+        )
+
+        def noted_step(actions):
+            if len(run.games[0]) % CYCLE == 0:
+                run.actors.append(copy.deepcopy(network))
+            before, after = trainer.env.current(), step(actions)
+            for env, game in enumerate(run.games):
+                flags = {
+                    key: each[env].item()
+                    for key, each in zip(after._fields[1:6], after[1:6], strict=True)
+                }
+                seen = {
+                    "seen": before.observation["vector"][env],
+                    "next": after.observation["vector"][env],
+                }
+                own = {"first": bool(before.first[env]), "action": int(actions[env])}
+                game.append(SimpleNamespace(**flags | seen | own))
+            return after
+
+        def noted_descent(optimiser, gradients):
+            run.updates.append((copy.deepcopy(network), [each.clone() for each in gradients]))
+            return descend(optimiser, gradients)
+
+        trainer.env.step = noted_step
+        monkeypatch.setattr(Optimiser, "descend", noted_descent)
+        return run
+
+    return make
+
+
+def look(network, seen, state=None, first=False):
+    """The features of one observation, and the memory after it."""
+    features = network.backbone({"vector": seen[None]})[0]
+    if network.lstm is None:
+        return features, None
+    state = network.lstm(features, None if first else state)
+    return torch.cat([features, state[0]]), state
+
+
+@torch.no_grad()
+def memory_before(run, game, time):
+    state = None
+    for at, step in enumerate(game[:time]):
+        _, state = look(run.actors[at // CYCLE], step.seen, state, step.first)
+    return state
+
+
+def along(network, steps, state):
+    """The features of each step's observation, and of the one after the last."""
+    found = []
+    for seen, first in [*((s.seen, s.first) for s in steps), (steps[-1].next, not steps[-1].valid)]:
+        features, state = look(network, seen, state, first)
+        found.append(features)
+    return found
+
+
+def assert_descends(update, loss):
+    network, gradients = update
+    expected = torch.autograd.grad(loss, list(network.parameters()))
+    assert max(each.abs().max() for each in expected) > 1e-3
+    torch.testing.assert_close(gradients, list(expected), atol=1e-5, rtol=1e-3)
+
+
+def standardised(values):
+    return (np.array(values) - np.mean(values)) / np.std(values)
+
+
+def actor_critic_loss(outputs, objectives, targets):
+    policies = [torch.distributions.Categorical(logits=each[:-1]) for each in outputs]
+    errors = [(each[-1] - target) ** 2 for each, target in zip(outputs, targets, strict=True)]
+    entropy = sum(policy.entropy() for policy in policies)
+    return (0.7 * sum(errors) - sum(objectives) - 0.3 * entropy) / len(outputs)
+
+
+def log_probability(outputs, action):
+    return outputs[:-1].log_softmax(0)[action]
+
+
+def last_cycle(run, network):
+    """Each valid transition's outputs, action and generalised advantage."""
+    found = []
+    for game in run.games:
+        steps, state = game[-CYCLE:], memory_before(run, game, len(game) - CYCLE)
+        outputs = [network.head(each) for each in along(network, steps, state)]
+        values = [each[-1].item() for each in outputs]
+        for time in (time for time, step in enumerate(steps) if step.valid):
+            advantage = 0
+            for later, step in enumerate(steps[time:], time):
+                error = (
+                    step.reward + GAMMA * values[later + 1] * (not step.terminated) - values[later]
+                )
+                advantage += (GAMMA * 0.6) ** (later - time) * error
+                if step.terminated or step.truncated:
+                    break
+            found.append((outputs[time], steps[time].action, advantage))
+    return zip(*found, strict=True)
+
+
+@pytest.mark.parametrize("algo", ["a2c", "a2c-lstm"])
+def test_a2c(recorded, algo):
+    run = recorded(algo=algo, gae_lambda=0.6, **ACTOR_CRITIC)
+    for _ in range(4):
+        run.trainer.cycle()
+        outputs, actions, advantages = last_cycle(run, run.updates[-1][0])
+        targets = [each[-1].item() + gain for each, gain in zip(outputs, advantages, strict=True)]
+        objectives = map(
+            lambda o, a, gain: log_probability(o, a) * gain,
+            outputs,
+            actions,
+            standardised(advantages),
+        )
+        assert_descends(run.updates[-1], actor_critic_loss(outputs, objectives, targets))
+
+
+@pytest.mark.parametrize("memory", [0, 8])
+def test_ppo(recorded, memory):
+    own = {"epochs": 3, "minibatches": 1, "learner.clip": 0.1, "gae_lambda": 0.6, "memory": memory}
+    run, ratios = recorded(algo="ppo", **own, **ACTOR_CRITIC), []
+    for _ in range(3):
+        run.trainer.cycle()
+        old, actions, advantages = last_cycle(run, run.actors[-1])
+        targets = [each[-1].item() + gain for each, gain in zip(old, advantages, strict=True)]
+        for update in run.updates[-3:]:
+            outputs, objectives = next(last_cycle(run, update[0])), []
+            for new, before, action, gain in zip(
+                outputs, old, actions, standardised(advantages), strict=True
+            ):
+                ratio = (
+                    log_probability(new, action) - log_probability(before, action).item()
+                ).exp()
+                objectives.append(min(ratio * gain, ratio.clamp(0.9, 1.1) * gain))
+                ratios.append(ratio.item())
+            assert_descends(update, actor_critic_loss(outputs, objectives, targets))
+    assert len(run.updates) == 9
+    assert min(ratios) < 0.9 < 1.1 < max(ratios)
+
+
+def test_reinforce(recorded):
+    run, batches = recorded(algo="reinforce", batch_size=8, **ACTOR_CRITIC), []
+    update = run.trainer.algorithm._update
+    run.trainer.algorithm._update = lambda index: batches.append(index.tolist()) or update(index)
+    for _ in range(3):  # within the ring's first turn
+        run.trainer.cycle()
+
+    def whole_return(game, time):
+        step = game[time]
+        if step.truncated:  # the baseline stands in for the rest
+            actor = run.actors[time // CYCLE]
+            return step.reward + GAMMA * actor.head(look(actor, step.next)[0])[-1].item()
+        return step.reward + (0 if step.terminated else GAMMA * whole_return(game, time + 1))
+
+    assert len(set(np.ravel(batches))) == np.size(batches) >= 32
+    for batch, update in zip(batches, run.updates, strict=True):
+        places = [(run.games[index % ENVS], index // ENVS) for index in batch]
+        network, returns = update[0], [whole_return(*place) for place in places]
+        outputs = [network.head(look(network, game[time].seen)[0]) for game, time in places]
+        gains = standardised(
+            [g - each[-1].item() for g, each in zip(returns, outputs, strict=True)]
+        )
+        actions = [game[time].action for game, time in places]
+        objectives = map(lambda o, a, gain: log_probability(o, a) * gain, outputs, actions, gains)
+        assert_descends(update, actor_critic_loss(outputs, objectives, returns))
+
+
+def action_outputs(network, features):
+    """[actions, atoms]."""
+    head = network.head
+    advantages = head.advantages(features).view(ACTIONS, -1)
+    return (
+        advantages if head.value is None else head.value(features) + advantages - advantages.mean(0)
+    )
+
+
+def q_loss(chosen, online, target, reward, discount):
+    """Double Q-learning's loss, and its priority."""
+    error = reward + discount * target[online.argmax()].item() - chosen[0]
+    return (error**2 / 2 if abs(error) < 1 else abs(error) - 0.5), abs(error.item())
+
+
+def categorical_loss(chosen, online, target, reward, discount):
+    """Algorithm 1 of Bellemare et al., on atoms at -2, -1, 0, 1 and 2."""
+    atoms, mass = torch.arange(-2.0, 3), [0.0] * 5
+    best = (online.softmax(1) @ atoms).argmax()
+    for atom, share in zip(atoms.tolist(), target[best].softmax(0).tolist(), strict=True):
+        place = min(max(reward + discount * atom, -2), 2) + 2
+        for near in range(5):
+            mass[near] += share * max(1 - abs(place - near), 0)
+    loss = -(torch.tensor(mass) * chosen.log_softmax(0)).sum()
+    return loss, loss.item()
+
+
+def window_losses(run, index, online, target, loss_of, burn_in, length):
+    """With returns of two steps."""
+    game, start = run.games[index % ENVS], index // ENVS
+    steps, stored = game[start : start + burn_in + length + 1], memory_before(run, game, start)
+    state = stored
+    with torch.no_grad():
+        targets = [action_outputs(target, each) for each in along(target, steps, stored)][burn_in:]
+        for step in steps[:burn_in]:
+            _, state = look(online, step.seen, state, step.first)
+    steps = steps[burn_in:]
+    outputs = [action_outputs(online, each) for each in along(online, steps, state)]
+    for time in (time for time in range(length) if steps[time].valid):
+        taken = steps[time : time + 1 + steps[time + 1].valid]
+        reward = sum(GAMMA**n * step.reward for n, step in enumerate(taken))
+        discount, end = GAMMA ** len(taken) * (not taken[-1].terminated), time + len(taken)
+        yield loss_of(
+            outputs[time][steps[time].action], outputs[end], targets[end], reward, discount
+        )
+
+
+@pytest.mark.parametrize("prioritised", [False, True])
+@pytest.mark.parametrize("algo", ["ddqn", "dueling", "c51", "drqn"])
+def test_learning_from_replay(recorded, algo, prioritised):
+    own = {"n_step": 2, "batch_size": 12, "target_rate": 0.25, "prioritised": prioritised}
+    own |= {"atoms": 5, "lowest_return": -2, "highest_return": 2} if algo == "c51" else {}
+    own |= {"burn_in": 1, "length": 3, "memory": 8} if algo == "drqn" else {}
+    run, draws = recorded(algo=algo, replay_size=1000, **own), []
+    learner, window = run.trainer.algorithm, (own.get("burn_in", 0), own.get("length", 1))
+    sampler = learner.priorities or learner.replay
+    sample, target = sampler.sample, copy.deepcopy(learner.target)
+    sampler.sample = lambda *arguments: draws.append(sample(*arguments)) or draws[-1]
+    loss_of, priorities, largest = categorical_loss if algo == "c51" else q_loss, {}, 1
+    assert (learner.policy.network.head.value is not None) == (algo == "dueling")
+    for cycle in range(1, 6):
+        run.trainer.cycle()
+        online, starts = run.updates[-1][0], draws[-1][0].tolist()
+        readable = (cycle * CYCLE - sum(window) - 1) * ENVS
+        priorities = dict.fromkeys(range(readable), largest) | priorities
+        beta = 0.4 + 0.6 * (cycle - 0.5) / 10
+        weights = np.array([math.sqrt(priorities[index]) ** -beta for index in starts])
+        losses = []
+        for index, weight in zip(starts, weights / weights.max(), strict=True):
+            found = list(window_losses(run, index, online, target, loss_of, *window))
+            losses += [loss * weight for loss, _ in found]
+            if prioritised:
+                errors = [error for _, error in found] or [0]
+                priorities[index] = 0.9 * max(errors) + 0.1 * np.mean(errors) + 1e-6
+                largest = max(largest, priorities[index])
+        assert_descends(run.updates[-1], sum(losses) / len(losses))
+        if prioritised:
+            shares = learner.priorities.shares
+            assert shares[:readable].tolist() == pytest.approx(
+                [math.sqrt(priorities[at]) for at in range(readable)], rel=1e-3
+            )
+            assert not shares[readable:].any()
+        for stale, fresh in zip(target.parameters(), learner.policy.parameters(), strict=True):
+            stale.data = 0.75 * stale.data + 0.25 * fresh.data
+
+
+@pytest.mark.parametrize("algo", ["ddqn", "c51", "drqn", "sarsa"])
+def test_value_learners_explore_as_often_as_epsilon_says(make_trainer, algo):
+    settings = {"envs": 300, "first_epsilon": 0.3, "last_epsilon": 0.3, "learning_rate": 1e-12}
+    trainer = make_trainer(algo=algo, **SETTINGS | settings)
+    learner, step, strays = trainer.algorithm, trainer.env.current(), []
+    state = torch.zeros(300, learner.policy.state_size)
+    for _ in range(11):
+        actions = learner.act(step)
+        greedy, state = learner.policy(step.observation, state, step.first, None)
+        strays.append(actions != greedy)
+        learner.observe(step, actions, step := trainer.env.step(actions))
+    assert torch.stack(strays[1:]).float().mean() == pytest.approx(0.3 * 2 / 3, abs=0.025)
+
+
+@pytest.mark.parametrize("algo", ["sarsa", "olgarb"])
+def test_learning_by_traces(recorded, algo):
+    own = {"trace_lambda": 0.5} if algo == "sarsa" else {"entropy_weight": 0.3}
+    run, traces, rewards = recorded(algo=algo, **own), [0] * ENVS, []
+    for _ in range(3):
+        run.trainer.cycle()
+    for time, (network, gradients) in enumerate(run.updates[:-1]):
+        steps, scores, errors = [game[time] for game in run.games], [], []
+        for step in steps:
+            outputs = network.head(look(network, step.seen)[0])
+            scores.append(
+                outputs[step.action, 0]
+                if algo == "sarsa"
+                else log_probability(outputs, step.action)
+            )
+        valid = [env for env, step in enumerate(steps) if step.valid]
+        rewards += [steps[env].reward for env in valid]
+        for env, (step, score) in enumerate(zip(steps, scores, strict=True)):
+            if algo == "sarsa":
+                ahead = network.head(look(network, step.next)[0])[
+                    run.games[env][time + 1].action, 0
+                ]
+                errors.append(step.reward + GAMMA * ahead * (not step.terminated) - score)
+            else:
+                surprise = sum(scores[each] for each in valid) / max(len(valid), 1) - score
+                errors.append(step.reward - np.mean(rewards) + 0.3 * surprise)
+            gradient = torch.autograd.grad(score, list(network.parameters()))
+            kept = 0 if step.first else GAMMA * own.get("trace_lambda", 1)
+            traces[env] = kept * traces[env] + torch.cat([each.flatten() for each in gradient])
+        ascent = sum(
+            (errors[env].item() * traces[env] / len(valid) for env in valid), 0 * traces[0]
+        )
+        found = torch.cat([each.flatten() for each in gradients])
+        torch.testing.assert_close(found, -ascent, atol=1e-5, rtol=1e-3)
+
+
+def test_the_recorded_games_end_both_ways(recorded):
+    run = recorded(algo="a2c")
+    for _ in range(3):
+        run.trainer.cycle()
+    assert {(s.terminated, s.truncated) for game in run.games for s in game} >= {
+        (True, False),
+        (False, True),
+    }
