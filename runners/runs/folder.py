@@ -117,6 +117,7 @@ class RunFolder:
         if Path(opponent).resolve() != (self.path / copy).resolve():
             weights = player_names.weights(opponent)
             RunFolder(weights.parent).copy_policy(weights, RunFolder(self.path / copy))
+        RunFolder(self.path / copy).read_config()  # a sweep's workers trust what was opened here
         return copy
 
     def copy_policy(self, weights: Path, target: "RunFolder") -> None:

@@ -155,6 +155,7 @@ sys.exit("; ".join(run.error for run in runs if run.error) or None)
 def test_a_ray_cluster_that_loses_a_node_and_stops_a_run_gives_the_local_results(monkeypatch):
     pytest.importorskip("ray")
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("RAY_worker_niceness", "0")  # or other tests starve its workers
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # on Linux too: only 127.0.0.1
     for name in ("initial_delay_ms", "period_ms", "timeout_ms"):
         monkeypatch.setenv(f"RAY_health_check_{name}", "1000")
