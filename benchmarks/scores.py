@@ -5,7 +5,8 @@
     python benchmarks/scores.py --device cuda
 
 Each run is the `spacewar-train` command, and its wall time is from start to exit. Runs are kept
-under runs/scores, and a finished one is not trained again. Other tasks: blank (black frames),
+under runs/scores, and a finished one is not trained again. The times are the longest among the
+seeds that had the most threads. Other tasks: blank (black frames),
 the presets hard and pixels-best, and any Gymnasium id.
 """
 
@@ -64,13 +65,16 @@ def print_rows(algos: str, task: str, seeds: str, device: str) -> None:
     for algo in algos.split(","):
         runs = [whole_run(algo, task, seed, device) for seed in seeds.split(",")]
         scores = [run["evaluation"].get("lifetime", run["evaluation"]["return"]) for run in runs]
+        threads = max(run["hardware"]["threads"] for run in runs)
+        timed = [run for run in runs if run["hardware"]["threads"] == threads]
         row(
             f"`{algo}`",
             task,
             with_interval(scores),
             ", ".join(f"{each['mean']:.1f}" for each in scores),
             f"{runs[0]['steps'] / 1e6:.2g}M",
-            *(f"{max(run[clock] for run in runs):.0f}" for clock in ("seconds", "wall")),
+            threads,
+            *(f"{max(run[clock] for run in timed):.0f}" for clock in ("seconds", "wall")),
         )
 
 
@@ -87,6 +91,6 @@ if __name__ == "__main__":
     parser.add_argument("requests", nargs="*", default=table)
     asked = parser.parse_args()
     print_machine(asked.device)
-    heading("Algorithm", "Task", "Mean", "Each seed", "Steps", "Training, s", "Wall, s")
+    heading("Algorithm", "Task", "Mean", "Each seed", "Steps", "Threads", "Training, s", "Wall, s")
     for request in asked.requests:
         print_rows(*request.split(":"), asked.device)
