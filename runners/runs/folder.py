@@ -177,11 +177,10 @@ class RunFolder:
             with self.metrics_file.open(encoding="utf-8-sig", newline="") as file:
                 lines = [line for line in file if line.endswith("\n")]
             # Where decimals have commas, spreadsheets part the columns by semicolons.
-            delimiter = (
-                ";" if lines and lines[0].lstrip('"').startswith(("step;", 'step";')) else ","
-            )
+            is_european = bool(lines) and lines[0].replace('"', "").startswith("step;")
+            delimiter, point = (";", ",") if is_european else (",", ".")
             rows = [
-                {tag: float(cell.replace(",", ".")) for tag, cell in row.items() if cell}
+                {tag: float(cell.replace(point, ".")) for tag, cell in row.items() if cell}
                 for row in csv.DictReader(lines, delimiter=delimiter)
             ]
             return [
