@@ -2,6 +2,7 @@
 
 from algos.algorithm import Algorithm, Metrics, Policy, Settings, Setup
 from algos.contracts import Env, EnvSpec, Observation, Rollout, TimeStep
+from algos.tensor_env import TensorEnv
 
 __all__ = [
     "Algorithm",
@@ -13,5 +14,6 @@ __all__ = [
     "Rollout",
     "Settings",
     "Setup",
+    "TensorEnv",
     "TimeStep",
 ]

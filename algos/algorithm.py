@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal, TypeAlias
 from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor, nn
 
-from algos.contracts import EnvSpec, Observation, Rollout, Shapes, TimeStep
+from algos.contracts import UNSEEN_MASK, ActionKind, EnvSpec, Observation, Rollout, Shapes, TimeStep
 from algos.parts.backbones import Backbone
 from algos.parts.saving import unregistered
 
@@ -36,8 +36,11 @@ class Settings(BaseModel):
     """Decisions in each env between calls of `learn`."""
     gamma: Fraction = 0.97
     """Discount for each decision."""
-    reward_scale: Positive = 1.0
-    """The loop multiplies rewards by this for the learner. Reported returns are unscaled."""
+    reward_scale: NonNegative = 1.0
+    """The learner's rewards are multiplied by this. With 0, the scale follows the env's, so that
+    the largest discounted return is 10. Reported returns are the env's own."""
+    reward_clip: NonNegative = 0.0
+    """The learner's rewards are first clipped to plus or minus this; 0 for no clipping."""
     learning_rate: Positive = 1e-3
     final_learning_rate: Fraction = 0.05
     """The share of `learning_rate` left after a linear decay. An extended run goes on with it."""
@@ -81,26 +84,29 @@ class Setup:
                 f"this algorithm needs the observation {missing[0]!r}, "
                 f"and the env gives {', '.join(self.spec.shapes)}"
             )
-        return {key: self.spec.shapes[key] for key in keys or self.spec.shapes}
+        seen = keys or [key for key in self.spec.shapes if key != UNSEEN_MASK]
+        return {key: self.spec.shapes[key] for key in seen}
 
     def backbone(self, *keys: str) -> Backbone:
         """A new copy of the run's backbone, on these parts of the observation or on all."""
         shapes = self.shapes(*keys)
-        return Backbone(self.encoder(shapes), shapes, self.bfloat16, self.normalise, self.fused)
+        options = self.bfloat16, self.normalise, self.fused, self.spec.types
+        return Backbone(self.encoder(shapes), shapes, *options)
 
 
 class Policy(nn.Module):
     """A pure function from what is seen to what is done; evaluation uses nothing else."""
 
     state_size: int = 0
+    noise_shape: tuple[int, ...] = ()
 
     def forward(
         self, observation: Observation, state: Tensor, first: Tensor, noise: Tensor
     ) -> tuple[Tensor, Tensor]:
         """Return actions and the next state.
 
-        `state` is [envs, state_size], to be forgotten where `first`. `noise` is [envs], uniform
-        on [0, 1), and the only source of chance.
+        `state` is [envs, state_size], to be forgotten where `first`. `noise` is
+        [envs, *noise_shape], uniform on [0, 1), and the only source of chance.
         """
         raise NotImplementedError
 
@@ -115,6 +121,7 @@ class Algorithm(nn.Module):
     Settings: type[Settings] = Settings
     family: ClassVar[str] = ""  # its members share the presets of this name
     capturable: ClassVar[bool] = False  # a cycle has fixed shapes and never reads a tensor's value
+    action_kinds: ClassVar[tuple[ActionKind, ...]] = ("discrete",)
     policy: Policy
 
     def __init__(self, settings: Any, setup: Setup) -> None:
@@ -123,7 +130,7 @@ class Algorithm(nn.Module):
         self.setup = setup
 
     def act(self, step: TimeStep) -> Tensor:
-        """Choose [envs] int64 actions. Gradients are on, unless this turns them off."""
+        """Choose actions like `spec.blank_actions`. Gradients are on unless this turns them off."""
         raise NotImplementedError
 
     def observe(self, step: TimeStep, actions: Tensor, following: TimeStep) -> None:
@@ -131,6 +138,12 @@ class Algorithm(nn.Module):
 
     def learn(self, rollout: Rollout) -> Metrics:
         raise NotImplementedError
+
+    def rescale(self, ratio: Tensor) -> None:
+        """With `reward_scale=0`, multiply any rewards or returns that are kept by this, in place.
+
+        The loop calls it before `learn`, on this and on each part that has it, as `Replay` does.
+        """
 
     def get_extra_state(self) -> dict[str, Any]:
         return {name: part.state_dict() for name, part in unregistered(self)}

@@ -8,15 +8,16 @@ from torch import Tensor, nn
 
 from algos.algorithm import Metrics, Setup
 from algos.contracts import Rollout
-from algos.ddqn import DDQN, DDQNSettings
-from algos.parts.action_values import Greedy
+from algos.parts.action_values import Greedy, of_action
 from algos.parts.losses import project
+from algos.parts.network import ILLEGAL
+from algos.parts.q_learner import Fit, QLearner, QSettings
 from algos.parts.return_range import ReturnRange
 
 _MARGIN = 0.05  # of the range of returns, at each end: a better policy may yet pass them
 
 
-class C51Settings(DDQNSettings):
+class C51Settings(QSettings):
     atoms: int = Field(51, ge=2, le=1024)
     lowest_return: float | None = Field(None, ge=-1e12, le=1e12)
     """Returns are clipped to this. Unless it is set, it follows the lowest that training meets."""
@@ -28,6 +29,8 @@ class C51Settings(DDQNSettings):
         low, high = self.lowest_return, self.highest_return
         if low is not None and high is not None and low >= high:
             raise ValueError("lowest_return must be below highest_return")
+        if (low, high) != (None, None) and not self.reward_scale:
+            raise ValueError("fixed bounds on returns need a fixed reward_scale, such as 1")
         return self
 
 
@@ -41,10 +44,11 @@ class Categorical(Greedy):
         self.support = nn.Buffer(torch.linspace(-1, 1, settings.atoms))
 
     def values(self, outputs: Tensor) -> Tensor:
-        return outputs.softmax(dim=-1) @ self.support
+        means = outputs.softmax(dim=-1) @ self.support
+        return means.where(outputs[..., 0] != ILLEGAL, ILLEGAL) if self.network.mask else means
 
 
-class C51(DDQN):
+class C51(QLearner):
     """Learns the distribution of the return, and acts on its mean."""
 
     Settings = C51Settings
@@ -52,15 +56,30 @@ class C51(DDQN):
     policy: Categorical
 
     def __init__(self, settings: C51Settings, setup: Setup) -> None:
-        super().__init__(settings, setup)
+        super().__init__(settings, setup, Categorical(setup, settings))
         self.seen = None
         if settings.lowest_return is None or settings.highest_return is None:
             self.seen = ReturnRange(setup.spec, settings.gamma)
         else:
             self._place_atoms(settings.lowest_return, settings.highest_return)
 
-    def make_policy(self) -> Categorical:
-        return Categorical(self.setup, self.settings)
+    def fit(self, index: Tensor) -> Fit:
+        settings, replay, support = self.settings, self.replay, self.policy.support
+        online, target = self.policy.network.outputs, self.target.outputs
+        batch = replay.transitions(index, settings.n_step, settings.gamma)
+        with torch.no_grad():
+            later = replay.observation(replay.later(index, batch.steps))
+            best = self.policy.values(online(later)).argmax(dim=-1)
+            masses = of_action(target(later), best).softmax(dim=-1)
+            atoms = batch.returns[:, None] + batch.discounts[:, None] * support
+            projected = project(masses, atoms, support[0], support[-1])
+        logits = of_action(online(replay.observation(index)), batch.actions)
+        losses = -(projected * logits.log_softmax(dim=-1)).sum(dim=-1)
+
+        values = logits.detach().softmax(dim=-1) @ support
+        errors = (projected @ support - values).abs()
+        # The loss is the priority, as in Rainbow (Hessel et al. 2018).
+        return Fit(losses, values, errors, batch.valid, priorities=losses * batch.valid)
 
     def learn(self, rollout: Rollout) -> Metrics:
         if self.seen is not None:
@@ -81,14 +100,3 @@ class C51(DDQN):
         support = self.policy.support
         shares = torch.linspace(0, 1, len(support), device=support.device)
         support.copy_(low + shares * (high - low))
-
-    def losses(
-        self, chosen: Tensor, best_next: Tensor, returns: Tensor, discounts: Tensor
-    ) -> Tensor:
-        support = self.policy.support
-        atoms = returns[..., None] + discounts[..., None] * support
-        target = project(best_next.softmax(dim=-1), atoms, support[0], support[-1])
-        return -(target * chosen.log_softmax(dim=-1)).sum(dim=-1)
-
-    def priority(self, errors: Tensor, losses: Tensor, valid: Tensor) -> Tensor:
-        return (losses * valid)[0]  # as in Rainbow (Hessel et al. 2018)

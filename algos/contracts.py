@@ -3,14 +3,17 @@
 import math
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol, TypeAlias, TypedDict
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias, TypedDict
 
 import torch
 from torch import Tensor
 
-# Images are uint8 [envs, channels, height, width]; all else is float32 [envs, values].
+# Images are [envs, channels, height, width], from 0 to 255; all else is [envs, values].
+# They are uint8 and float32, unless `EnvSpec.types` says otherwise.
 Observation: TypeAlias = dict[str, Tensor]
 Shapes: TypeAlias = dict[str, tuple[int, ...]]
+ActionKind: TypeAlias = Literal["discrete", "multi-discrete", "continuous", "unbounded"]
+UNSEEN_MASK = "info/action_mask"  # a part that limits the actions, and that no network reads
 
 
 class TimeStep(NamedTuple):
@@ -45,18 +48,38 @@ class Members(TypedDict):
 class EnvSpec:
     envs: int
     shapes: Shapes  # of one env's observation
-    actions: int
+    actions: int  # choices, summed over a multi-discrete action's parts; or continuous values
     frame_stack: int = 1  # images are this many frames along the channels, oldest first
     longest_episode: int = 10_000  # in decisions
     opponents: int = 0  # other players in each game
     sets: dict[str, tuple[Members, ...]] = field(default_factory=dict)  # that begin a vector
     turn: float = 0.0  # radians by which the camera may turn, either way, between two frames
+    action_kind: ActionKind = "discrete"  # continuous values are clipped to -1 and 1
+    choices: tuple[int, ...] = ()  # of each part of a multi-discrete action
+    mask: str = ""  # the part, of `actions` values, that is 0 where an action is illegal
+    types: dict[str, str] = field(default_factory=dict)  # float32 images, and float64 vectors
+    origin: dict[str, Any] = field(default_factory=dict)  # the task's notes on the env's own spaces
+
+    def blank(self, *batch: int) -> Observation:
+        return blank(self.shapes, self.types, *batch)
+
+    def blank_actions(self, *batch: int) -> Tensor:
+        """int64 [envs], or if multi-discrete [envs, parts]; or else float32 [envs, values]."""
+        if self.action_kind in ("continuous", "unbounded"):
+            return torch.zeros((*batch, self.actions))
+        parts = [len(self.choices)] if self.choices else []
+        return torch.zeros((*batch, *parts), dtype=torch.int64)
+
+    def legal(self, observation: Observation) -> Tensor | None:
+        return observation[self.mask] != 0 if self.mask else None
 
     @property
     def stored_bytes(self) -> int:
         """Roughly what replay needs for one transition."""
-        sizes = [(len(shape), math.prod(shape)) for shape in self.shapes.values()]
-        return 32 + sum(size // self.frame_stack if axes == 3 else 4 * size for axes, size in sizes)
+        parts = self.blank().values()
+        return 32 + sum(
+            part.nbytes // (self.frame_stack if part.ndim == 3 else 1) for part in parts
+        )
 
     @property
     def working_bytes(self) -> int:
@@ -64,8 +87,19 @@ class EnvSpec:
         return 4096 + 16 * sum(math.prod(shape) for shape in self.shapes.values())
 
 
+def blank(shapes: Shapes, types: dict[str, str], *batch: int) -> Observation:
+    usual = {key: "uint8" if len(shape) == 3 else "float32" for key, shape in shapes.items()}
+    return {
+        key: torch.zeros(*batch, *shape, dtype=getattr(torch, types.get(key, usual[key])))
+        for key, shape in shapes.items()
+    }
+
+
 class Env(Protocol):
-    """A batch of episodes. It owns time limits and resets; the caller owns each `TimeStep`."""
+    """A batch of episodes. It owns time limits and resets; the caller owns each `TimeStep`.
+
+    `TensorEnv` does all that for an env that is written in torch.
+    """
 
     spec: EnvSpec
     description: dict[str, str]  # choices that were resolved on this machine

@@ -6,8 +6,8 @@ from torch import Tensor, nn
 from algos.algorithm import Algorithm, Fraction, Metrics, NonNegative, Setup
 from algos.contracts import Rollout, TimeStep
 from algos.parts import ranks
-from algos.parts.actor_critic import ActorCritic
-from algos.parts.losses import log_probability_and_entropy, masked_mean
+from algos.parts.actor_critic import EVERY_ACTION_KIND, ActorCritic
+from algos.parts.losses import masked_mean
 from algos.parts.optimiser import linear
 from algos.parts.traces import TraceSettings, traces_for
 
@@ -27,6 +27,7 @@ class Olgarb(Algorithm):
     Settings = OlgarbSettings
     family = "traces"
     capturable = True
+    action_kinds = EVERY_ACTION_KIND
     settings: OlgarbSettings
     policy: ActorCritic
 
@@ -39,7 +40,8 @@ class Olgarb(Algorithm):
 
     @torch.no_grad()
     def act(self, step: TimeStep) -> Tensor:
-        return self.policy(step.observation, None, None, torch.rand_like(step.reward))[0]
+        logits, _ = self.policy.split(self.policy.network.outputs(step.observation))
+        return self.policy.distribution.sample(logits)
 
     @torch.no_grad()
     def observe(self, step: TimeStep, actions: Tensor, following: TimeStep) -> None:
@@ -48,9 +50,7 @@ class Olgarb(Algorithm):
         self.reward_count.add_(ranks.total(valid.sum()))
         baseline = (self.reward_sum / self.reward_count.clamp(min=1)).float()
 
-        scores, gradients = self.traces.gradients(
-            network, step.observation, actions, _log_probability
-        )
+        scores, gradients = self.traces.gradients(network, step.observation, actions, self._log_pi)
         entropy = -masked_mean(scores, valid)
         decay = linear(1, settings.final_entropy_weight, self.setup.progress)
         bonus = settings.entropy_weight * decay * (-scores - entropy)
@@ -64,6 +64,9 @@ class Olgarb(Algorithm):
     def learn(self, rollout: Rollout) -> Metrics:
         return self._metrics
 
+    def rescale(self, ratio: Tensor) -> None:
+        self.reward_sum.mul_(ratio)
 
-def _log_probability(outputs: Tensor, actions: Tensor) -> Tensor:
-    return log_probability_and_entropy(ActorCritic.split(outputs)[0], actions)[0]
+    def _log_pi(self, outputs: Tensor, actions: Tensor) -> Tensor:
+        logits, _ = self.policy.split(outputs)
+        return self.policy.distribution.log_probability_and_entropy(logits, actions)[0]

@@ -2,13 +2,12 @@
 
 from typing import Literal
 
-import torch
-from torch import Tensor
-
-from algos.a2c import A2C, A2CSettings
-from algos.algorithm import Count, Fraction, Metrics
-from algos.contracts import Observation, Rollout
-from algos.parts.losses import clipped_surrogate, log_probability_and_entropy, masked_mean
+from algos.a2c import A2CSettings
+from algos.algorithm import Count, Fraction, Metrics, Setup
+from algos.contracts import Rollout
+from algos.parts.actor_critic import PolicyGradient
+from algos.parts.losses import clipped_surrogate, masked_mean
+from algos.parts.minibatches import minibatches
 
 
 class PPOSettings(A2CSettings):
@@ -19,50 +18,38 @@ class PPOSettings(A2CSettings):
     clip: Fraction = 0.2
 
 
-class PPO(A2C):
+class PPO(PolicyGradient):
     """Several clipped gradient steps on each cycle."""
 
     Settings = PPOSettings
+    capturable = True
     settings: PPOSettings
 
+    def __init__(self, settings: PPOSettings, setup: Setup) -> None:
+        super().__init__(settings, setup, settings.memory)
+
     def learn(self, rollout: Rollout) -> Metrics:
-        settings, network = self.settings, self.policy.network
-        acted = self.actor.finish(network, rollout.steps[-1])
-        advantages, targets = self.advantages_and_targets(rollout, acted)
-        old_log_probability, _ = log_probability_and_entropy(acted.logits, rollout.actions)
-
-        # Minibatches are made of whole sequences. Without memory, each step is a sequence.
-        length = settings.cycle if settings.memory else 1
-        sequences = rollout.actions.numel() // length
-        state = acted.state if settings.memory else acted.state.new_zeros(sequences, 0)
-        fields = [rollout.first, rollout.actions, rollout.valid]
-        fields += [old_log_probability, advantages, targets]
-
-        def minibatches(values: Tensor, order: Tensor) -> tuple[Tensor, ...]:
-            by_sequence = values.reshape(length, sequences, *values.shape[2:])
-            return by_sequence.index_select(1, order).chunk(settings.minibatches, dim=1)
+        settings, policy = self.settings, self.policy
+        log_pi_and_entropy = policy.distribution.log_probability_and_entropy
+        acted = self.actor.finish(policy.network, rollout.steps[-1])
+        data = [rollout.first, rollout.valid, rollout.actions]
+        data += [log_pi_and_entropy(acted.logits, rollout.actions)[0]]
+        data += self.advantages_and_targets(rollout, acted, settings.gae_lambda)
 
         for epoch in range(settings.epochs):
-            order = torch.randperm(sequences, device=state.device)
-            states = state[order].chunk(settings.minibatches)
-            seen = {key: minibatches(value, order) for key, value in rollout.observation.items()}
-            batches = zip(*(minibatches(field, order) for field in fields), strict=True)
-            for index, batch in enumerate(batches):
-                observation = {key: parts[index] for key, parts in seen.items()}
-                is_last = (epoch, index) == (settings.epochs - 1, len(states) - 1)
-                metrics = self._update(observation, states[index], batch, reports=is_last)
-        return metrics
+            batches = [*minibatches(settings.minibatches, rollout.observation, acted.state, *data)]
+            for index, (observation, state, batch) in enumerate(batches):
+                first, valid, actions, old_log_pi, advantages, targets = batch
+                logits, values = policy.split(policy.network.unroll(observation, state, first)[0])
+                log_pi, entropy = log_pi_and_entropy(logits, actions)
+                ratio = (log_pi - old_log_pi).clamp(max=20).exp()
+                objective = clipped_surrogate(ratio, advantages, settings.clip)
+                is_last = (epoch + 1, index + 1) == (settings.epochs, len(batches))
+                metrics = self.improve(objective, entropy, values, targets, valid, reports=is_last)
 
-    def _update(
-        self, observation: Observation, state: Tensor, batch: tuple[Tensor, ...], reports: bool
-    ) -> Metrics:
-        first, actions, valid, old_log_probability, advantages, targets = batch
-        outputs, _ = self.policy.network.unroll(observation, state, first)
-        logits, values = self.policy.split(outputs)
-        log_probability, entropy = log_probability_and_entropy(logits, actions)
-        ratio = (log_probability - old_log_probability).exp()
-        objective = clipped_surrogate(ratio, advantages, self.settings.clip)
-        metrics = self.improve(objective, entropy, values, targets, valid, reports)
-        if reports:
-            metrics["learner/ratio_change"] = masked_mean((ratio.detach() - 1).abs(), valid)
-        return metrics
+        change, log_ratio = (ratio - 1).detach(), (log_pi - old_log_pi).detach()
+        return metrics | {
+            "learner/ratio_change": masked_mean(change.abs(), valid),
+            "learner/approximate_kl": masked_mean(change - log_ratio, valid),
+            "learner/clip_fraction": masked_mean(change.abs() > settings.clip, valid),
+        }

@@ -4,6 +4,7 @@ from importlib.metadata import EntryPoint, entry_points
 from types import ModuleType
 
 from algos.algorithm import Algorithm
+from algos.contracts import ActionKind
 
 ENTRY_POINT_GROUP = "spacewar.algorithms"
 FAMILIES = ("policy-gradient", "replay", "traces")
@@ -18,6 +19,7 @@ BUILT_IN = {
     "drqn": "algos.drqn:DRQN",
     "sarsa": "algos.sarsa:Sarsa",
     "olgarb": "algos.olgarb:Olgarb",
+    "sac": "algos.sac:SAC",
 }
 
 
@@ -30,6 +32,11 @@ def available() -> dict[str, EntryPoint]:
 
 def load(name: str) -> type[Algorithm]:
     return available()[name].load()
+
+
+def suited_to(kind: ActionKind) -> list[str]:
+    """The built-in algorithms that take these actions."""
+    return [name for name in BUILT_IN if kind in load(name).action_kinds]
 
 
 def defined_in(module: ModuleType) -> type[Algorithm]:

@@ -7,7 +7,7 @@ from algos.algorithm import Count, Metrics, Setup
 from algos.contracts import Rollout
 from algos.parts import ranks
 from algos.parts.actor_critic import PolicyGradient, PolicyGradientSettings
-from algos.parts.losses import discounted_sums, log_probability_and_entropy, standardise
+from algos.parts.losses import discounted_sums, standardise
 from algos.parts.replay import Replay
 
 _UNUSED, _WAITING, _COMPLETE = 0.0, 1.0, 2.0  # where a stored decision's return stands
@@ -44,6 +44,9 @@ class Reinforce(PolicyGradient):
             metrics = self._update(ready[start : start + size])
         return metrics
 
+    def rescale(self, ratio: Tensor) -> None:
+        self.episodes["returns"].mul_(ratio)
+
     def _store(self, rollout: Rollout) -> None:
         gamma, episodes = self.settings.gamma, self.episodes
         acted = self.actor.finish(self.policy.network, rollout.steps[-1])
@@ -75,5 +78,6 @@ class Reinforce(PolicyGradient):
         advantages = returns - values.detach()
         if self.settings.baseline and self.settings.standardise_advantages:
             advantages = standardise(advantages, valid)
-        log_probability, entropy = log_probability_and_entropy(logits, episodes["actions"][index])
-        return self.improve(log_probability * advantages, entropy, values, returns, valid)
+        actions = episodes["actions"][index]
+        log_pi, entropy = self.policy.distribution.log_probability_and_entropy(logits, actions)
+        return self.improve(log_pi * advantages, entropy, values, returns, valid)

@@ -9,6 +9,7 @@ from algos.parts.action_values import (
     DuelingHeadSettings,
     ExplorationSettings,
     Greedy,
+    any_legal,
     explore,
     of_action,
 )
@@ -37,7 +38,11 @@ class Sarsa(Algorithm):
         self.next_actions = nn.Buffer(torch.randint(setup.spec.actions, (setup.spec.envs,)))
 
     def act(self, step: TimeStep) -> Tensor:
-        return self.next_actions.clone()
+        actions = self.next_actions.clone()
+        if (legal := self.setup.spec.legal(step.observation)) is None:
+            return actions
+        # The very first were drawn before any mask was seen.
+        return actions.where(legal.gather(1, actions[:, None])[:, 0], any_legal(legal))
 
     @torch.no_grad()
     def observe(self, step: TimeStep, actions: Tensor, following: TimeStep) -> None:
@@ -45,7 +50,9 @@ class Sarsa(Algorithm):
         epsilon = settings.epsilon(self.setup.progress)
         outputs = network.outputs(following.observation)
         greedy = self.policy.values(outputs).argmax(dim=-1)
-        self.next_actions.copy_(explore(greedy, epsilon, self.setup.spec.actions))
+        spec = self.setup.spec
+        legal = spec.legal(following.observation)
+        self.next_actions.copy_(explore(greedy, epsilon, spec.actions, legal))
 
         values, gradients = self.traces.gradients(network, step.observation, actions, _action_value)
         next_values = _action_value(outputs, self.next_actions) * ~following.terminated

@@ -29,11 +29,11 @@ import numpy as np
 import psutil
 import torch
 
-from algos.registry import BUILT_IN
+from algos.registry import suited_to
 from runners import evaluate, hardware, train, watch
 from runners.config.resolve import resolve
-from runners.envs.spacewar import SpacewarEnv
 from runners.runs.folder import RunFolder
+from runners.tasks.spacewar.env import SpacewarEnv
 from runners.training.trainer import Trainer
 
 ROUNDS, SECONDS = 3, 0.3
@@ -140,13 +140,13 @@ def open_trainer(device: str, **settings: Any) -> Trainer:
 def training(device: str) -> None:
     """Early in a run. The network's share is all that is neither the game nor drawing."""
     heading("Algorithm", "Vectors, decisions/s", "Pixels, decisions/s", "Network's share of pixels")
-    for algo in BUILT_IN:
+    for algo in suited_to("discrete"):
         cells = []
         for obs in ("vector", "pixels"):
             with closing(open_trainer(device, algo=algo, obs=obs)) as trainer:
-                trainer.env_seconds, began = 0, time.perf_counter()
+                trainer.collector.env_seconds, began = 0, time.perf_counter()
                 cells.append(spread(rates(trainer.cycle, trainer.cycle_steps, 2 * SECONDS)))
-                share = 1 - trainer.env_seconds / (time.perf_counter() - began)
+                share = 1 - trainer.collector.env_seconds / (time.perf_counter() - began)
         row(f"`{algo}`", *cells, f"{share:.0%}" if device == "cpu" else "")
 
 

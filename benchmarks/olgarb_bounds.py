@@ -14,11 +14,11 @@ from timing import heading, row
 import numpy as np
 import torch
 
+from runners.analysis.intervals import interval
+from runners.analysis.tables import with_interval
 from runners.config.resolve import resolve
-from runners.evaluation import interval
-from runners.players import seat_of
 from runners.seeds import Stream
-from runners.tables import with_interval
+from runners.tasks.spacewar.players import seat_of
 from spacewar.env import Spacewar
 from spacewar.kernels.state import HEURISTICS
 from spacewar.rules import TICK

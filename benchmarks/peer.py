@@ -19,9 +19,9 @@ from torch import nn
 from algos.parts.cnns import Flatten
 from algos.parts.layers import dense
 from runners import hardware
-from runners.agent import make_setup
 from runners.config.schema import Config
-from runners.envs.spacewar import SpacewarEnv
+from runners.tasks.spacewar.env import SpacewarEnv
+from runners.training.agent import make_setup
 
 torch.distributions.Distribution.set_default_validate_args(False)
 QUICK_ADAM = {"optimizer_class": torch.optim.Adam, "optimizer_kwargs": {"fused": True}}

@@ -24,8 +24,8 @@ from timing import heading, print_machine, row
 # isort: split
 import torch
 
-from algos.registry import BUILT_IN
-from runners.evaluation import interval
+from algos.registry import suited_to
+from runners.analysis.intervals import interval
 from runners.runs.folder import RunFolder
 
 TASKS = {
@@ -79,7 +79,7 @@ def print_rows(algos: str, task: str, seeds: str, device: str) -> None:
 
 
 if __name__ == "__main__":
-    zoo = ",".join(BUILT_IN)
+    zoo = ",".join(suited_to("discrete"))
     table = [
         f"{zoo}:vector:10,11,12",
         "a2c:pixels:10,11,12",

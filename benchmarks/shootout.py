@@ -15,7 +15,7 @@ import torch
 from torch import nn
 
 from runners.config.resolve import resolve
-from runners.shootout.trial import Trial, run_trial
+from runners.studies.shootout.trial import Trial, run_trial
 from runners.sweeps.local import Local
 from runners.training.trainer import Trainer
 

@@ -20,12 +20,15 @@ import torch
 from peer import QUICK_ADAM, BatchedGame, QuickNature, channels_last
 
 from algos import Policy
-from algos.parts.actor_critic import sample
-from runners import evaluation, hardware
+from algos.parts.distributions import sample
+from runners import hardware
+from runners.analysis import evaluation
+from runners.analysis.games import play
+from runners.analysis.intervals import interval
 from runners.config.resolve import resolve
 from runners.config.schema import Config
-from runners.envs import open_env
 from runners.seeds import Stream
+from runners.tasks.registry import task_for
 from runners.training.trainer import Trainer
 
 OURS: dict[str, dict[str, Any]] = {"vector": {"steps": "500k"}, "pixels": {"steps": "1500k"}}
@@ -97,10 +100,10 @@ def theirs(config: Config, settings: dict[str, Any]) -> tuple[Policy, int, float
 def print_row(side: str, config: Config, games: int, run: tuple[Policy, int, float]) -> None:
     policy, steps, seconds = run
     cpu = torch.device("cpu")
-    envs = evaluation.batch_size(config, games, cpu)
-    with closing(open_env(config, envs, cpu, evaluation=True)) as env:
-        scores = evaluation.play(env, policy, games, Stream.EVALUATION.of(config.seed))
-    found = evaluation.interval(scores["lifetime"])
+    task = task_for(config)
+    with closing(task.open(evaluation.batch_size(task, games, cpu), cpu, "evaluation")) as env:
+        scores = play(env, policy, games, Stream.EVALUATION.of(config.seed))
+    found = interval(scores["lifetime"])
     lifetime = f"{found['mean']:.0f} ± {found['high'] - found['mean']:.0f}"
     row(config.obs, config.seed, side, f"{steps / 1e6:.2g}M", f"{seconds:.1f}", lifetime)
 

@@ -43,8 +43,8 @@ class PQN(Algorithm):
         return actions
 
     def act(self, step: TimeStep) -> Tensor:
-        epsilon = self.settings.epsilon(self.setup.progress)
-        return explore(self.best(step), epsilon, self.setup.spec.actions)
+        epsilon, spec = self.settings.epsilon(self.setup.progress), self.setup.spec
+        return explore(self.best(step), epsilon, spec.actions, spec.legal(step.observation))
 
     def learn(self, rollout: Rollout) -> Metrics:
         settings = self.settings

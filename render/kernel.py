@@ -4,18 +4,16 @@
 literal, or a float32 times an int, into float64, hence `F(0.5)` everywhere.
 """
 
-import contextlib
-import hashlib
 from collections.abc import Callable
 from functools import cache, partial
-from pathlib import Path
-from types import FunctionType, ModuleType
+from types import FunctionType
 from typing import Any, Protocol, TypeAlias, TypeVar, cast
 
-import llvmlite.binding as llvm
 import numba
 import numpy as np
 from numba import prange
+
+from render.caching import cached
 
 Array: TypeAlias = Any  # a NumPy array, or its twin in GPU memory
 Record: TypeAlias = Any  # one element of a structured array; its fields are attributes
@@ -109,32 +107,7 @@ def specialise(launcher: Callable[..., None], kernel: Any, jit: Callable[..., An
     """
     function = FunctionType(launcher.__code__, {**launcher.__globals__, "KERNEL": kernel})
     source = kernel.py_func
-    digest = _source_digest(Path(source.__code__.co_filename).parent)
-    function.__qualname__ = f"{launcher.__name__}_{source.__name__}_{digest}"
-    compiled = jit(function)
-    if source.__closure__ is None:  # a closure holds user code, which the hash does not cover
-        with contextlib.suppress(RuntimeError, AttributeError):  # read-only; the CUDA simulator
-            compiled.enable_caching()
-    return compiled
-
-
-def cached_on_disk(*callees: ModuleType) -> Callable[[Function], Function]:
-    """Cache a jitted function, under a name that changes with any file beside these modules."""
-
-    def decorate(compiled: Any) -> Any:
-        folders = [Path(str(module.__file__)).parent for module in callees]
-        compiled.py_func.__qualname__ += "_" + "".join(map(_source_digest, folders))
-        with contextlib.suppress(RuntimeError):  # nowhere is writable
-            compiled.enable_caching()
-        return compiled
-
-    return decorate
-
-
-@cache
-def _source_digest(folder: Path) -> str:
-    files = sorted({*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")})
-    # Unlike machines may share a home, and Numba lets their compiled files take the same name.
-    cpu = llvm.get_host_cpu_name() + llvm.get_host_cpu_features().flatten()
-    sources = b"".join(file.read_bytes() for file in files)
-    return hashlib.sha256(sources + cpu.encode()).hexdigest()[:12]
+    function.__qualname__ = f"{launcher.__name__}_{source.__name__}"
+    if source.__closure__ is not None:  # it holds user code, which no hash covers
+        return jit(function)
+    return cached(jit(function), source.__code__.co_filename, __file__)

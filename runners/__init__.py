@@ -1,6 +1,7 @@
 """Training, evaluation, run folders and the command line.
 
-from runners import evaluate, train
+from runners import evaluate
+from runners import train
 """
 
 from importlib import import_module
@@ -9,34 +10,36 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from runners.checking.checks import check as check
-    from runners.comparing.api import compare as compare
-    from runners.diagnosis import doctor as doctor
-    from runners.doom.study import reproduce_doom as reproduce_doom
-    from runners.evaluation import evaluate as evaluate
-    from runners.ratings import league as league
+    from runners.analysis.comparing import compare as compare
+    from runners.analysis.evaluation import evaluate as evaluate
+    from runners.analysis.watching import watch as watch
+    from runners.cli.diagnosis import doctor as doctor
     from runners.runs.exporting import export as export
     from runners.runs.pilot import load as load
-    from runners.shootout.study import reproduce_shootout as reproduce_shootout
+    from runners.studies.checks import check as check
+    from runners.studies.doom import reproduce_doom as reproduce_doom
+    from runners.studies.env_checks import check_env as check_env
+    from runners.studies.shootout.study import reproduce_shootout as reproduce_shootout
     from runners.sweeps.api import sweep as sweep
+    from runners.tasks.spacewar.leagues import league as league
+    from runners.tasks.spacewar.playing import play as play
     from runners.training.api import train as train
-    from runners.watching.api import play as play
-    from runners.watching.api import watch as watch
 
 _HOMES = {
-    "check": "runners.checking.checks",
-    "compare": "runners.comparing.api",
-    "doctor": "runners.diagnosis",
-    "evaluate": "runners.evaluation",
+    "check": "runners.studies.checks",
+    "check_env": "runners.studies.env_checks",
+    "compare": "runners.analysis.comparing",
+    "doctor": "runners.cli.diagnosis",
+    "evaluate": "runners.analysis.evaluation",
     "export": "runners.runs.exporting",
-    "league": "runners.ratings",
+    "league": "runners.tasks.spacewar.leagues",
     "load": "runners.runs.pilot",
-    "play": "runners.watching.api",
-    "reproduce_doom": "runners.doom.study",
-    "reproduce_shootout": "runners.shootout.study",
+    "play": "runners.tasks.spacewar.playing",
+    "reproduce_doom": "runners.studies.doom",
+    "reproduce_shootout": "runners.studies.shootout.study",
     "sweep": "runners.sweeps.api",
     "train": "runners.training.api",
-    "watch": "runners.watching.api",
+    "watch": "runners.analysis.watching",
 }
 __all__ = list(_HOMES)
 

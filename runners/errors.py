@@ -1,13 +1,19 @@
 """Errors that the user can put right. The command line prints each as one line."""
 
+import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
 from importlib.util import find_spec
+from pathlib import Path
 
 
 class UsageError(ValueError):
     """A request that cannot work, found before anything is written."""
+
+
+class CannotOpen(UsageError):
+    """An env raised an error as it was made."""
 
 
 class RunError(RuntimeError):
@@ -25,6 +31,14 @@ def as_usage_errors() -> Iterator[None]:
         yield
     except ValueError as error:
         raise UsageError(str(error)) from error
+
+
+def one_line(error: BaseException) -> str:
+    """An error from the user's own code, with where it was raised."""
+    if isinstance(error, UsageError | RunError):
+        return str(error)
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__}: {error} ({Path(place.filename).name}, line {place.lineno})"
 
 
 def require(module: str, extra: str, purpose: str) -> None:

@@ -101,6 +101,6 @@ def describe(device: torch.device) -> dict[str, object]:
     }
 
 
-def versions() -> dict[str, str]:
-    packages = ("spacewar-rl", "torch", "numpy", "numba", "moderngl", "gymnasium")
+def versions(*others: str) -> dict[str, str]:
+    packages = ("spacewar-rl", "torch", "numpy", "numba", *others)
     return {"python": platform.python_version()} | {name: version(name) for name in packages}

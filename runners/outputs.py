@@ -1,4 +1,4 @@
-"""Writing files, so that none is ever half written and none of the user's is replaced."""
+"""The console, and files: none is ever half written, and none of the user's is replaced."""
 
 import hashlib
 import logging
@@ -7,8 +7,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
+from typing import Any
+
+from rich.console import Console
 
 from runners.errors import RunError, UsageError
+
+
+def plain_console(**options: Any) -> Console:
+    """Prints text as it is: a path may hold brackets or colons."""
+    return Console(markup=False, emoji=False, highlight=False, soft_wrap=True, **options)
 
 
 @contextmanager

@@ -1,8 +1,15 @@
 """One seed gives several streams, no two of which share a game."""
 
+import random
 from enum import IntEnum
 
 import numpy as np
+
+
+def seed_global_generators(*words: int) -> None:
+    """Those of `random` and NumPy, which envs and plug-ins may draw from."""
+    random.seed(repr(words))
+    np.random.seed(words)
 
 
 class Stream(IntEnum):

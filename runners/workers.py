@@ -1,19 +1,17 @@
-"""An object in a process of its own, whose methods we call. That process imports no torch."""
+"""An object in a process of its own, whose methods we call."""
 
 import os
 import pickle
 import signal
 import subprocess
 import sys
-import traceback
 from collections.abc import Callable
 from contextlib import closing, suppress
-from pathlib import Path
 from typing import Any
 
 import cloudpickle
 
-from runners.errors import WorkerDied
+from runners.errors import WorkerDied, one_line
 
 _SECONDS_TO_CLOSE = 10
 
@@ -21,7 +19,7 @@ _SECONDS_TO_CLOSE = 10
 class Worker:
     """Holds `make()`, and closes it when we do, or die."""
 
-    def __init__(self, name: str, make: Callable[[], Any]) -> None:
+    def __init__(self, name: str, make: Callable[[], Any], **variables: str) -> None:
         self._name = name
         # By value, since importing the user's script again would repeat its call of `train`.
         letter = pickle.dumps(sys.path) + cloudpickle.dumps(make)
@@ -31,6 +29,7 @@ class Worker:
             [sys.executable, "-P", "-m", __name__],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            env=os.environ | variables,
             start_new_session=True,
         )
         self._write(letter)
@@ -47,17 +46,11 @@ class Worker:
         try:
             result, fault = pickle.load(self.process.stdout)
         except (EOFError, pickle.UnpicklingError) as error:
-            raise WorkerDied(f"{self._name}'s process died") from error
+            status = self.process.wait()
+            raise WorkerDied(f"{self._name}'s process died with status {status}") from error
         if fault:
             raise WorkerDied(f"{self._name}'s process died of {fault}")
         return result
-
-
-def ask(workers: list[Worker], method: str, arguments: list[Any]) -> list[Any]:
-    """All at once, with one argument each."""
-    for worker, argument in zip(workers, arguments, strict=True):
-        worker.send(method, argument)
-    return [worker.receive() for worker in workers]
 
 
 def close_all(workers: list[Worker]) -> None:
@@ -90,10 +83,8 @@ def _serve() -> None:
                 method, arguments = pickle.load(requests)
                 reply(getattr(held, method)(*arguments))
     except Exception as error:
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        where = f"{Path(place.filename).name}, line {place.lineno}"
         with suppress(BrokenPipeError), replies:
-            reply(None, f"{type(error).__name__}: {error} ({where})")
+            reply(None, one_line(error))
         raise SystemExit(1) from error
 
 

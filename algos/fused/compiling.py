@@ -1,18 +1,14 @@
 """How this folder's functions are compiled, and how threads divide a batch."""
 
-import contextlib
-import hashlib
-from pathlib import Path
 from typing import Any
 
-import llvmlite.binding as llvm
 import numba
 import numpy as np
 import torch
 
+from render.caching import cached
+
 _FEWEST_ROWS_FOR_A_THREAD = 8
-_SOURCES = b"".join(file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
-_CPU = (llvm.get_host_cpu_name() + llvm.get_host_cpu_features().flatten()).encode()
 _INNER: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 allocating: Any = numba.njit(no_cpython_wrapper=True, **_INNER)
@@ -20,12 +16,8 @@ helper: Any = numba.njit(no_cpython_wrapper=True, _nrt=False, **_INNER)  # count
 
 
 def threaded(function: Any) -> Any:
-    """Compile a `prange` loop, cached under a name that changes with any callee, or the CPU."""
-    function.__qualname__ += "_" + hashlib.sha256(_SOURCES + _CPU).hexdigest()[:12]
-    compiled = numba.njit(function, parallel=True, **_INNER)
-    with contextlib.suppress(RuntimeError):  # nowhere is writable
-        compiled.enable_caching()
-    return compiled
+    """Compile a `prange` loop."""
+    return cached(numba.njit(function, parallel=True, **_INNER), __file__)
 
 
 @helper

@@ -54,6 +54,7 @@ class Greedy(Policy):
             setup.backbone(),
             lambda width: ValueHead(width, setup.spec.actions, atoms, dueling, stream_width),
             memory,
+            setup.spec.mask,
         )
         self.state_size = self.network.state_size
 
@@ -90,6 +91,11 @@ class DuelingHeadSettings(Settings):
     """Hidden units in each stream of a dueling head; 0 makes both linear."""
 
 
-def explore(greedy: Tensor, epsilon: Tensor, actions: int) -> Tensor:
+def explore(greedy: Tensor, epsilon: Tensor, actions: int, legal: Tensor | None = None) -> Tensor:
     explores = torch.rand(greedy.shape, device=greedy.device) < epsilon
-    return torch.where(explores, torch.randint_like(greedy, actions), greedy)
+    random = torch.randint_like(greedy, actions) if legal is None else any_legal(legal)
+    return torch.where(explores, random, greedy)
+
+
+def any_legal(legal: Tensor) -> Tensor:
+    return (torch.rand(legal.shape, device=legal.device) - 1.0 * ~legal).argmax(dim=-1)

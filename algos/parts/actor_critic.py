@@ -1,40 +1,42 @@
 """The policy and the bookkeeping of the policy-gradient learners."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import torch
 from torch import Tensor, nn
 
 from algos.algorithm import Algorithm, Fraction, Metrics, NonNegative, Policy, Settings, Setup
-from algos.contracts import Observation, TimeStep
+from algos.contracts import ActionKind, Observation, Rollout, TimeStep
+from algos.parts.distributions import distribution_for
 from algos.parts.layers import orthogonal
-from algos.parts.losses import explained_variance, shares
-from algos.parts.network import Network
+from algos.parts.losses import explained_variance, generalised_advantages, shares, standardise
+from algos.parts.network import Network, WithCritic
 from algos.parts.optimiser import Optimiser, linear
 
-
-def sample(logits: Tensor, noise: Tensor) -> Tensor:
-    """Draw from softmax(logits) by inverting its distribution function at uniform `noise`."""
-    # With the actions outermost, each operation runs along the envs, and vectorises.
-    below = logits.T.softmax(dim=0).cumsum(dim=0)[:-1]
-    return (below <= noise).sum(dim=0)
+EVERY_ACTION_KIND = get_args(ActionKind)
 
 
 class ActorCritic(Policy):
-    """Samples its actions, in evaluation too. One head gives the logits and then the value."""
+    """Its network gives the outputs that its `distribution` reads, and then the value."""
 
-    def __init__(self, setup: Setup, memory: int = 0) -> None:
+    def __init__(self, setup: Setup, memory: int = 0, separate_critic: bool = False) -> None:
         super().__init__()
+        self.distribution = distribution_for(setup.spec)
 
-        def head(width: int) -> nn.Module:
-            return orthogonal(nn.Linear(width, setup.spec.actions + 1), gain=0.01)
+        def parts(outputs: int) -> tuple[Any, ...]:
+            return setup.backbone(), lambda n: orthogonal(nn.Linear(n, outputs), gain=0.01), memory
 
-        self.network = Network(setup.backbone(), head, memory)
-        self.state_size = self.network.state_size
+        size, mask = self.distribution.size, setup.spec.mask
+        self.network = (
+            WithCritic(Network(*parts(1)), *parts(size), mask)
+            if separate_critic
+            else Network(*parts(size + 1), mask=mask)  # type: ignore[misc]
+        )
+        self.state_size, self.noise_shape = self.network.state_size, self.distribution.noise_shape
 
     @staticmethod
     def split(outputs: Tensor) -> tuple[Tensor, Tensor]:
-        """Logits and values."""
+        """The distribution's outputs, and the values."""
         logits, values = outputs.split_with_sizes([outputs.shape[-1] - 1, 1], dim=-1)
         return logits, values.squeeze(-1)
 
@@ -42,11 +44,11 @@ class ActorCritic(Policy):
         self, observation: Observation, state: Tensor, first: Tensor, noise: Tensor
     ) -> tuple[Tensor, Tensor]:
         outputs, state = self.network(observation, state, first)
-        return sample(self.split(outputs)[0], noise), state
+        return self.distribution.choose(self.split(outputs)[0], noise), state
 
 
 class Acted(NamedTuple):
-    logits: Tensor  # [T, envs, actions]
+    logits: Tensor  # [T, envs, outputs]; or whatever else the distribution reads
     values: Tensor  # [T, envs]
     last_value: Tensor  # [envs], of the observation that ends the cycle
     state: Tensor  # what the cycle began with
@@ -60,14 +62,13 @@ class Actor(nn.Module):
         self.state = nn.Buffer(torch.zeros(envs, state_size))
         self._outputs: list[Tensor] = []
 
-    def act(self, network: Network, step: TimeStep) -> Tensor:
+    def act(self, policy: ActorCritic, step: TimeStep) -> Tensor:
         if not self._outputs:
             self._states = [self.state.clone()]
-        outputs, state = network(step.observation, self._states[-1], step.first)
+        outputs, state = policy.network(step.observation, self._states[-1], step.first)
         self._outputs.append(outputs)
         self._states.append(state)
-        logits, values = ActorCritic.split(outputs.detach())
-        return sample(logits, torch.rand_like(values))
+        return policy.distribution.sample(policy.split(outputs.detach())[0])
 
     def finish(self, network: Network, last: TimeStep) -> Acted:
         with torch.no_grad():
@@ -84,12 +85,15 @@ class PolicyGradientSettings(Settings):
     final_entropy_weight: Fraction = 1.0
     """The share of `entropy_weight` left at the end of a linear decay."""
     standardise_advantages: bool = True
+    separate_critic: bool = False
+    """Give the critic a network of its own."""
 
 
 class PolicyGradient(Algorithm):
     """What A2C, PPO and REINFORCE share. They differ in the objective that they `improve`."""
 
     family = "policy-gradient"
+    action_kinds = EVERY_ACTION_KIND
     settings: PolicyGradientSettings
     policy: ActorCritic
 
@@ -102,13 +106,32 @@ class PolicyGradient(Algorithm):
     ) -> None:
         super().__init__(settings, setup)
         self.keeps_graph = keeps_graph
-        self.policy = ActorCritic(setup, memory)
+        self.policy = ActorCritic(setup, memory, settings.separate_critic)
         self.actor = Actor(setup.spec.envs, self.policy.state_size)
         self.optimiser = Optimiser(self.policy.parameters(), settings, setup.progress)
 
     def act(self, step: TimeStep) -> Tensor:
         with torch.set_grad_enabled(self.keeps_graph):
-            return self.actor.act(self.policy.network, step)
+            return self.actor.act(self.policy, step)
+
+    def advantages_and_targets(
+        self, rollout: Rollout, acted: Acted, gae_lambda: float
+    ) -> tuple[Tensor, Tensor]:
+        """By GAE, with the values that were found while acting."""
+        values = acted.values.detach()
+        advantages = generalised_advantages(
+            rollout.reward,
+            values,
+            acted.last_value,
+            terminated=rollout.terminated,
+            ended=rollout.ended,
+            gamma=self.settings.gamma,
+            gae_lambda=gae_lambda,
+        )
+        targets = values + advantages
+        if self.settings.standardise_advantages:
+            advantages = standardise(advantages, rollout.valid)
+        return advantages, targets
 
     def improve(
         self,

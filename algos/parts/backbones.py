@@ -3,38 +3,45 @@
 import torch
 from torch import Tensor, nn
 
-from algos.contracts import Observation, Shapes
+from algos.contracts import Observation, Shapes, blank
 from algos.fused.sequence import Fused
 from algos.parts import ranks
 from algos.parts.steady import Steady
+
+OUT_OF_RANGE = 1e30  # a reading this large is a marker, as for a range finder with no echo
 
 
 class Normaliser(nn.Module):
     """Standardises one part of the observation by all that training has seen of it.
 
+    An image is standardised by channel, and then put on the scale of 255 that CNNs divide by.
     Only the loop calls `update`, between cycles and on every copy. So acting and learning agree,
     target networks keep up, and evaluation changes nothing.
     """
 
-    def __init__(self, key: str, values: int) -> None:
+    def __init__(self, key: str, example: Tensor) -> None:
         super().__init__()
         self.key = key
         self.count = nn.Buffer(torch.zeros((), dtype=torch.float64))
-        self.mean = nn.Buffer(torch.zeros(values))
-        self.variance = nn.Buffer(torch.ones(values))
+        shape = (len(example), *[1] * (example.ndim - 1))
+        self.mean = nn.Buffer(example.new_zeros(shape))
+        self.variance = nn.Buffer(example.new_ones(shape))
 
     def forward(self, values: Tensor) -> Tensor:
-        return ((values - self.mean) * (self.variance + 1e-8).rsqrt()).clamp(-10, 10)
+        standard = ((values - self.mean) * (self.variance + 1e-8).rsqrt()).clamp(-10, 10)
+        return standard * 255 if values.ndim == 4 else standard
 
     def update(self, values: Tensor) -> None:
-        variance, mean = torch.var_mean(values, dim=0, correction=0)
+        values = values.where(values.abs() < OUT_OF_RANGE, self.mean)
+        axes = (0, *range(2, values.ndim))
+        variance, mean = (x[0] for x in torch.var_mean(values, axes, correction=0, keepdim=True))
         if ranks.count() > 1:
             own_mean = mean.clone()
             ranks.average(mean)
             ranks.average(variance.add_((own_mean - mean) ** 2))
         seen = len(values) * ranks.count()
         self.count.add_(seen)
-        share = (seen / self.count).float()
+        share = (seen / self.count).to(mean.dtype)
         shift = mean - self.mean
         self.mean.add_(share * shift)
         self.variance.add_(share * (variance - self.variance + (1 - share) * shift**2))
@@ -50,6 +57,7 @@ class Backbone(nn.Module):
         bfloat16: bool,
         normalise: bool,
         fused: bool = True,
+        types: dict[str, str] | None = None,
     ) -> None:
         super().__init__()
         for module in encoder.modules():
@@ -59,14 +67,14 @@ class Backbone(nn.Module):
         self.autocasts = bfloat16
         self.keys = list(shapes)
         sets = getattr(encoder, "set_keys", ())  # whose values are scaled by their roles
-        vectors = {key: shape[0] for key, shape in shapes.items() if len(shape) == 1}
-        vectors = {key: size for key, size in vectors.items() if normalise and key not in sets}
-        self.normalisers = nn.ModuleList(Normaliser(*vector) for vector in vectors.items())
-        blank = {
-            key: torch.zeros(2, *shape, dtype=torch.uint8 if len(shape) == 3 else torch.float32)
-            for key, shape in shapes.items()
-        }
-        features = encoder(blank)
+        examples = blank(shapes, types or {}, 2)
+        self.normalisers = nn.ModuleList(
+            Normaliser(key, part[0])
+            for key, part in examples.items()
+            if normalise and part.is_floating_point() and key not in sets
+        )
+        self._vectors = [key for key, part in examples.items() if part.ndim == 2]
+        features = encoder(examples | {key: examples[key].float() for key in self._vectors})
         if features.ndim != 2:
             raise ValueError(f"a backbone must return [envs, features], not {list(features.shape)}")
         self.width: int = features.shape[1]
@@ -76,6 +84,8 @@ class Backbone(nn.Module):
         for normaliser in self.normalisers:
             key = str(normaliser.key)
             inputs[key] = normaliser(inputs[key])
+        for key in self._vectors:  # only now, so that large float64 readings keep their differences
+            inputs[key] = inputs[key].float()
         if not self.autocasts:
             return self.encoder(inputs)
         with torch.autocast(inputs[self.keys[0]].device.type, torch.bfloat16, cache_enabled=False):

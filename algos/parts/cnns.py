@@ -1,4 +1,4 @@
-"""Networks for uint8 frames, of any size.
+"""Networks for images from 0 to 255, of any size.
 
 Strides would drop what is left over at the bottom and right, so black is added there until
 nothing is.
@@ -26,7 +26,7 @@ class ToFloat(nn.Module):
 
     def forward(self, frames: Tensor) -> Tensor:
         frames = padded(frames, self.size)
-        return frames.to(float_type(frames), memory_format=torch.channels_last).div_(255)
+        return frames.to(float_type(frames), memory_format=torch.channels_last, copy=True).div_(255)
 
 
 class Flatten(nn.Module):
@@ -68,6 +68,18 @@ def small_cnn(shape: Shape, width: int = 128, depth: int = 1) -> nn.Module:
     if width % LANES == 0:
         network.fuse(tuple(shape))
     return nn.Sequential(network, *dense(width, width, depth - 1)) if depth > 1 else network
+
+
+def grid_cnn(shape: Shape, width: int = 128, depth: int = 1) -> nn.Module:
+    """16 3x3/1, dense with layer norm: every cell of a board counts (Young and Tian 2019)."""
+    padding = int(min(shape[1:]) < 7)
+    flatten = Flatten(shape[1:], 16, field=3 - 2 * padding)
+    return nn.Sequential(
+        ToFloat(shape[1:]),
+        *(_convolution(shape[0], 16, 3, 1, padding), nn.ReLU(inplace=True)),
+        flatten,
+        *dense(flatten.features, width, depth),
+    )
 
 
 def nature_cnn(shape: Shape, width: int = 512, depth: int = 1) -> nn.Module:

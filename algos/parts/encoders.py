@@ -3,16 +3,19 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
 from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor, nn
 
 from algos.contracts import EnvSpec, Observation, Shapes
-from algos.parts.cnns import Flatten, Shape, ToFloat, impala_cnn, nature_cnn, small_cnn
+from algos.parts.cnns import Flatten, Shape, ToFloat, grid_cnn, impala_cnn, nature_cnn, small_cnn
 from algos.parts.layers import dense
 from algos.parts.sets import SetEncoder
 from algos.parts.steady import Steady
+
+_LARGEST_BOARD = 21  # cells a side
 
 
 class NetworkSettings(BaseModel):
@@ -28,10 +31,14 @@ class NetworkSettings(BaseModel):
     """Read a set of like things with the set encoder, not the MLP."""
     steady: bool = True
     """Take a camera's turning out of stacked frames before a CNN reads them."""
+    grids: bool = True
+    """Let `auto` read boards with the grid CNN; if not, those under 16 a side get the MLP."""
 
 
 def mlp(inputs: int, width: int = 128, depth: int = 2) -> nn.Module:
-    return nn.Sequential(*dense(inputs, width, depth))
+    layers: list[Any] = dense(inputs, width, depth)
+    nn.init.normal_(layers[0].bias, std=0.1)  # or an input of zeros would leave every unit dead
+    return nn.Sequential(*layers)
 
 
 def _plain(activation: type[nn.Module], inputs: int, width: int, depth: int = 1) -> nn.Module:
@@ -45,8 +52,12 @@ def _flat_mlp(shape: Shape, **sizes: int) -> nn.Module:
     )
 
 
-def _suited_to(shape: Shape, **sizes: int) -> nn.Module:
-    return (small_cnn if min(shape[1:]) >= 16 else _flat_mlp)(shape, **sizes)
+def _suited_to(shape: Shape, settings: NetworkSettings, spec: EnvSpec | None) -> Any:
+    is_tiny = min(shape[1:]) < 16
+    if not settings.grids:
+        return _flat_mlp if is_tiny else small_cnn
+    is_board = max(shape[1:]) <= _LARGEST_BOARD and not (spec and spec.frame_stack > 1)
+    return grid_cnn if is_tiny or is_board else small_cnn
 
 
 class Encoder(nn.Module):
@@ -57,7 +68,7 @@ class Encoder(nn.Module):
 
     def __init__(
         self,
-        for_image: Callable[..., nn.Module],
+        for_image: Callable[..., nn.Module] | None,
         for_vectors: Callable[..., nn.Module] | None,
         shapes: Shapes,
         settings: NetworkSettings = NetworkSettings(),  # noqa: B008 (frozen)
@@ -69,7 +80,11 @@ class Encoder(nn.Module):
         self.image_keys = [key for key, shape in shapes.items() if len(shape) == 3]
         self.set_keys = [key for key in shapes if key in sets]
         self.vector_keys = [key for key in shapes if key not in self.image_keys + self.set_keys]
-        self.images = nn.ModuleList(for_image(shapes[key], **sizes) for key in self.image_keys)
+        makers = {k: for_image or _suited_to(shapes[k], settings, spec) for k in self.image_keys}
+        self.images = nn.ModuleList(make(shapes[key], **sizes) for key, make in makers.items())
+        self.readers = {key: make.__name__.strip("_") for key, make in makers.items()}
+        self.readers |= dict.fromkeys(self.set_keys, "set_encoder")
+        self.readers |= dict.fromkeys(self.vector_keys, "mlp")
         self.steadiers = nn.ModuleList(
             Steady(shapes[key], spec.frame_stack, spec.turn)
             if spec and settings.steady and spec.turn and spec.frame_stack > 1
@@ -96,12 +111,14 @@ def _join(parts: list[Tensor]) -> Tensor:
     return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
 
 
+FOR_IMAGES = ("cnn", "grid", "nature", "impala")
 ENCODERS: dict[str, Callable[..., nn.Module]] = {
-    "auto": partial(Encoder, _suited_to, None),
+    "auto": partial(Encoder, None, None),
     "mlp": partial(Encoder, _flat_mlp, mlp),
     "cnn": partial(Encoder, small_cnn, None),
+    "grid": partial(Encoder, grid_cnn, None),
     "nature": partial(Encoder, nature_cnn, None),
     "impala": partial(Encoder, impala_cnn, None),
-    "sigmoid": partial(Encoder, _suited_to, partial(_plain, nn.Sigmoid, width=80)),
-    "tanh": partial(Encoder, _suited_to, partial(_plain, nn.Tanh, width=32)),
+    "sigmoid": partial(Encoder, None, partial(_plain, nn.Sigmoid, width=80)),
+    "tanh": partial(Encoder, None, partial(_plain, nn.Tanh, width=32)),
 }

@@ -70,6 +70,13 @@ def n_step_returns(
     return returns, gamma ** steps[-1] * ~(terminated & counts).any(dim=0), steps[-1]
 
 
+def td_loss(values: Tensor, targets: Tensor, huber: float) -> Tensor:
+    """Half the squared error. Past `huber`, unless that is 0, it goes on in a straight line."""
+    if not huber:
+        return (values - targets).square() / 2
+    return torch.nn.functional.huber_loss(values, targets, reduction="none", delta=huber)
+
+
 def project(
     probabilities: Tensor, atoms: Tensor, low: Tensor | float, high: Tensor | float
 ) -> Tensor:

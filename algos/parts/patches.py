@@ -33,7 +33,7 @@ def padded(frames: Tensor, size: tuple[int, ...]) -> Tensor:
 
 def cut_up(frames: Tensor) -> Tensor:
     """[envs, rows, columns, a patch's bytes]. Four bytes move as one word, which is quicker."""
-    if torch.compiler.is_exporting():  # ONNX cannot read bytes as words
+    if frames.is_floating_point() or torch.compiler.is_exporting():  # ONNX has no such view
         return (
             frames.unflatten(3, (-1, 4)).unflatten(2, (-1, 4)).permute(0, 2, 4, 1, 3, 5).flatten(3)
         )

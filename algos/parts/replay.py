@@ -1,11 +1,26 @@
 """Replay on the training device, with each frame stored once and no read by the host."""
 
+import math
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 
+from algos.algorithm import Setup
 from algos.contracts import EnvSpec, Observation, Rollout
+from algos.parts.losses import n_step_returns
 
 _FLAGS = ("first", "terminated", "valid")
+
+
+class Transitions(NamedTuple):
+    """Each reaches up to n steps ahead, and stops at its episode's end."""
+
+    actions: Tensor
+    returns: Tensor  # the discounted sum of those steps' rewards
+    discounts: Tensor  # of the value that follows them; 0 after a termination
+    steps: Tensor
+    valid: Tensor
 
 
 class Replay(nn.Module):
@@ -21,20 +36,14 @@ class Replay(nn.Module):
         self.written = nn.Buffer(torch.zeros((), dtype=torch.int64))  # rows, ever
         has_images = any(len(shape) == 3 for shape in spec.shapes.values())
         self.lookback = spec.frame_stack - 1 if has_images else 0  # earlier rows in a stack
-        for place, shape in enumerate(spec.shapes.values()):
-            if len(shape) == 3:
-                frame = (shape[0] // spec.frame_stack, *shape[1:])
-                self._add_field(f"observation_{place}", frame, torch.uint8)
-            else:
-                self._add_field(f"observation_{place}", shape, torch.float32)
-        self._add_field("actions", (), torch.int64)
-        for name in _FLAGS:
-            self._add_field(name, (), torch.bool)
-        for name, shape in {"reward": (), **extras}.items():
-            self._add_field(name, shape, torch.float32)
-
-    def _add_field(self, name: str, shape: tuple[int, ...], dtype: torch.dtype) -> None:
-        self.register_buffer(name, torch.zeros(self.size, *shape, dtype=dtype))
+        fields = {"actions": spec.blank_actions()}
+        for place, part in enumerate(spec.blank().values()):
+            frames = spec.frame_stack if part.ndim == 3 else 1
+            fields[f"observation_{place}"] = part[: len(part) // frames]
+        fields |= {name: torch.zeros((), dtype=torch.bool) for name in _FLAGS}
+        fields |= {name: torch.zeros(shape) for name, shape in {"reward": (), **extras}.items()}
+        for name, example in fields.items():
+            self.register_buffer(name, example.new_zeros(self.size, *example.shape))
 
     def __getitem__(self, name: str) -> Tensor:
         return getattr(self, name)
@@ -49,6 +58,17 @@ class Replay(nn.Module):
         for name, values in fields.items():
             self[name].unflatten(0, (self.rows, -1)).index_copy_(0, rows, values)
         self.written.add_(len(rows))
+
+    def rescale(self, ratio: Tensor) -> None:
+        self["reward"].mul_(ratio)
+
+    def transitions(self, index: Tensor, n_step: int, gamma: float) -> Transitions:
+        ahead = self.later(index, self._range(n_step).view(-1, *[1] * index.ndim))
+        valid, terminated = self["valid"][ahead], self["terminated"][ahead]
+        sums = n_step_returns(
+            self["reward"][ahead], terminated=terminated, valid=valid, gamma=gamma
+        )
+        return Transitions(self["actions"][index], *sums, valid[0])
 
     def later(self, index: Tensor, steps: Tensor | int) -> Tensor:
         return (index + steps * self.spec.envs) % self.size
@@ -93,3 +113,12 @@ class Replay(nn.Module):
 
     def _range(self, length: int) -> Tensor:
         return torch.arange(length, device=self.written.device)
+
+
+def replay_for(setup: Setup, size: int, span: int, **extras: tuple[int, ...]) -> Replay:
+    """Of `size` transitions, from which `span` in a row are added or read."""
+    spec = setup.spec
+    if size // spec.envs < (least := span + spec.frame_stack):
+        raise ValueError(f"with {spec.envs} envs, replay_size must be {least * spec.envs} or more")
+    setup.reserve("replay_size", size, spec.stored_bytes + 4 * sum(map(math.prod, extras.values())))
+    return Replay(spec, size // spec.envs, **extras)

@@ -27,6 +27,10 @@ class ReturnRange(nn.Module):
         self.discounts = nn.Buffer(torch.zeros_like(self.sums))  # of each sum's next reward
         self.extents = nn.Buffer(torch.zeros(2))  # below 0 and above it
 
+    def rescale(self, ratio: Tensor) -> None:
+        self.sums.mul_(ratio)
+        self.extents.mul_(ratio)
+
     def add(self, rollout: Rollout) -> tuple[Tensor, Tensor]:
         """Returns the bounds so far, which include 0."""
         discounts = torch.where(rollout.valid, self._gamma * ~rollout.terminated, 1)

@@ -11,13 +11,12 @@ from typing import Any, TypeAlias
 import tomli_w
 
 from algos import registry
-from runners.config import player_names
-from runners.config.schema import DOOM, GYM_ONLY, SPACEWAR, SPACEWAR_ONLY, Config
+from runners.config.schema import Config
 from runners.config.values import Flat, flatten
 from runners.errors import UsageError, canonical, choose
 from runners.runs import plugins
-
-INPUTS = ("vector", "pixels", "gym", "doom")
+from runners.tasks import player_names
+from runners.tasks.registry import INPUTS, kind_of
 
 _MADE_BY_A_RUN = (
     "identity.json",
@@ -35,6 +34,7 @@ _BEFORE_FORMAT_3 = {
     "network.depth": 0,
     "network.sets": False,
     "network.steady": False,
+    "network.grids": False,
     "learner.optimiser": "adam",
     "learner.adam_beta1": 0.9,
     "learner.adam_beta2": 0.99,
@@ -62,12 +62,12 @@ class ConfigFile:
     def entries(self) -> list[tuple[str, Any]]:
         return [*self.settings.items(), *self.conditional.items()]
 
-    def layers(self, algo: str, family: str, inputs: str) -> list[Flat]:
+    def layers(self, algo: str, family: str, inputs: tuple[str, ...]) -> list[Flat]:
         names = ("any", family, Path(algo).stem)
         known = dict.fromkeys([*names, *registry.FAMILIES, *registry.available(), *self.plugins])
         for name in dict.fromkeys(key.split(".")[1] for key in self.conditional):
             choose("algorithm in a [for…] table:", name, filter(None, known))
-        prefixes = [f"for.{canonical(name)}.{inputs}." for name in names]
+        prefixes = [f"for.{canonical(name)}.{kind}." for kind in inputs for name in names]
         entries = self.conditional.items()
         return [self.settings] + [
             {key.removeprefix(prefix): value for key, value in entries if key.startswith(prefix)}
@@ -102,7 +102,9 @@ def read(name: str | Path | ConfigFile) -> ConfigFile:
     )
     for written, value in flat.items():
         parts = canonical(written).split(".")
-        if parts[-1] in plugins.KINDS:
+        if "options" in parts:
+            pass  # the env's own, whatever they are called
+        elif parts[-1] in plugins.KINDS:
             value = _beside(path, value, plugins.is_file)
         elif parts[-1] == "opponents":
             value = _beside(path, value, partial(player_names.is_run_within, path.parent))
@@ -111,18 +113,19 @@ def read(name: str | Path | ConfigFile) -> ConfigFile:
         elif parts[-1].strip() in ("algo", "env") and len(parts) == 4:
             raise UsageError(f"{written} in {path} would do nothing, since it chooses the table")
         elif len(parts) > 3 and parts[2] in INPUTS:
-            result.conditional[".".join(parts)] = value
+            result.conditional[".".join([*parts[:3], written.split(".", 3)[3]])] = value
         else:
             raise UsageError(f"{written} in {path} must be for.ALGO.{'|'.join(INPUTS)}.SETTING")
     return result
 
 
 def _from_before_format_3(flat: Flat) -> Flat:
-    limit = flat.pop("episode_limit", 10_000)
-    gym = {} if flat.get("env") in (SPACEWAR, DOOM) else {"endless_limit": limit}
     online = {"learner.online": True} if "learner.step_rule" in flat else {}
     largest_error = {"learner.priority_eta": 1.0} if flat.get("algo") == "drqn" else {}
-    return _BEFORE_FORMAT_3 | gym | online | largest_error | flat
+    huber = {"learner.huber": 1.0} if "learner.priority_alpha" in flat else {}
+    huber = {} if "learner.atoms" in flat else huber
+    own = kind_of(str(flat.get("env"))).before_format_3(flat)
+    return _BEFORE_FORMAT_3 | online | largest_error | huber | own
 
 
 def holds_a_run(folder: Path) -> bool:
@@ -144,14 +147,7 @@ def _shipped() -> list[Any]:
 
 def as_table(config: Config) -> dict[str, Any]:
     """Every setting that applies to this run."""
-    unused = set(SPACEWAR_ONLY if config.env != SPACEWAR else ())
-    if config.env in (SPACEWAR, DOOM):
-        unused.update(GYM_ONLY)
-    if config.env != DOOM:
-        unused.add(DOOM)
-    if plugins.is_file(config.reward):
-        unused.add("weights")
-    return config.model_dump(mode="json", exclude=unused, exclude_none=True)
+    return config.model_dump(mode="json", exclude=config.unused(), exclude_none=True)
 
 
 def as_toml(config: Config) -> str:

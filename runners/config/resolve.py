@@ -12,20 +12,12 @@ from pydantic import ValidationError, create_model
 
 import algos
 from runners import hardware
-from runners.config import files, player_names
-from runners.config.schema import (
-    DOOM,
-    GYM_ONLY,
-    MACHINE,
-    SHARES_OF_STEPS,
-    SPACEWAR,
-    SPACEWAR_ONLY,
-    TASK,
-    Config,
-)
+from runners.config import files
+from runners.config.schema import MACHINE, SHARES_OF_STEPS, Config
 from runners.config.values import Flat, flatten, full_key, interpret, leaf_fields, nest
-from runners.errors import UsageError, as_usage_errors, canonical
+from runners.errors import UsageError, canonical
 from runners.runs import plugins, trust
+from runners.tasks import player_names, registry
 
 
 def resolve(
@@ -40,21 +32,21 @@ def resolve(
     `base` is a run's own config; or by default the tuned presets, and on a GPU its batches.
     `to_play` refuses `settings` that matter only to training.
     """
-    asked = [files.read(config or files.ConfigFile()), files.ConfigFile(flatten(settings))]
+    given = {key: plugins.as_named(key, value) for key, value in flatten(settings).items()}
+    asked = [files.read(config or files.ConfigFile()), files.ConfigFile(given)]
     bases = [replace(files.read(base), run=base.parent) if base else files.read("defaults")]
-    if base is None and hardware.means_gpu(canonical(_early("device", asked))):
+    if base is None and hardware.means_gpu(canonical(_early("device", asked) or "auto")):
         bases.append(files.read("gpu"))
     _allow_code(bases + asked)
-    algo, env, obs = (_early(key, bases + asked) for key in ("algo", "env", "obs"))
-    algo = plugins.resolve_name("algo", algo)
-    env = canonical(env) if canonical(env) in (SPACEWAR, DOOM) else env
-    sees = "vector" if canonical(obs) == "vector" else "pixels"
-    inputs = {SPACEWAR: sees, DOOM: DOOM}.get(env, "gym")
-    algorithm = plugins.algorithm(algo)
-    model = _model_for(algorithm.Settings)
+    algo = plugins.resolve_name("algo", _early("algo", bases + asked) or "a2c")
+    env = _early("env", bases + asked) or registry.DEFAULT
+    env = plugins.resolve_name("env", env) if plugins.is_file(env) else registry.proper_name(env)
+    algorithm, task = plugins.algorithm(algo), registry.kind_of(env)
+    inputs = task.presets(lambda key: _early(key, bases + asked))
+    model = _model_for(task.Settings, algorithm.Settings)
 
     def layers(source: files.ConfigFile) -> list[Flat]:
-        found = source.layers(algo, algorithm.family, inputs)
+        found = map(task.respelled, source.layers(algo, algorithm.family, inputs))
         plain, *tables = (_interpret_layer(layer, model, env) for layer in found)
         return [_as_it_was_asked(plain) if source.is_complete else plain, *tables]
 
@@ -67,24 +59,12 @@ def resolve(
     for values in changes:
         if "schedule_steps" in values and values["schedule_steps"] == values.get("steps"):
             del values["schedule_steps"]  # a copied config's schedule follows a later `steps`
-    merged: Flat = {}
-    for values in stored + changes:
-        if values.get("reward", merged.get("reward")) != merged.get("reward"):
-            # Another reward sets aside the weights that earlier sources gave.
-            merged = {key: value for key, value in merged.items() if not key.startswith("weights.")}
-        merged |= values
-    merged |= {"algo": algo, "env": env}
-    _refuse_unused(merged)
-
+    merged = task.merged(stored + changes) | {"algo": algo, "env": env}
     draft = _validate(model, merged)
     derived = _derived(draft.steps, draft.envs * draft.learner.cycle)
     if "checkpoint_every" in merged:
         derived["checkpoint_share"] = 1.0
-    reward = {} if plugins.is_file(draft.reward) else plugins.reward(draft.reward).model_dump()
-    result = _validate(model, derived | flatten({"weights": reward}) | merged)
-    with as_usage_errors():
-        result.rules.check_room(ships=1 + len(result.opponents))
-    return result
+    return _validate(model, derived | merged)
 
 
 def _allow_code(sources: list[files.ConfigFile]) -> None:
@@ -118,7 +98,11 @@ def _as_it_was_asked(stored: Flat) -> Flat:
 
 
 def _refuse_training_settings(settings: Flat) -> None:
-    playing = {*TASK, *MACHINE, "precision"} - {"pool_versions", "pool_size", "graphs"}
+    playing = {*registry.task_settings(), *MACHINE, "precision"} - {
+        "pool_versions",
+        "pool_size",
+        "graphs",
+    }
     for key in settings:
         if key.partition(".")[0] not in playing:
             instead = f"; use --{key}" if key in ("seed", "envs") else ""
@@ -129,7 +113,7 @@ def _early(key: str, sources: list[files.ConfigFile]) -> str:
     """A setting that decides which other settings there are."""
     entries = [entry for source in sources for entry in source.settings.items()]
     found = [value for name, value in entries if canonical(name) == key]
-    return str(found[-1] if found else Config.model_fields[key].default)
+    return str(found[-1] if found else "")
 
 
 def _declared_by_plugin(learner: type[algos.Settings]) -> set[str]:
@@ -140,19 +124,19 @@ def _declared_by_plugin(learner: type[algos.Settings]) -> set[str]:
 
 
 @cache
-def _model_for(learner: type[algos.Settings]) -> type[Config]:
-    return create_model("Config", __base__=Config, learner=(learner, ...))
+def _model_for(task: type[Config], learner: type[algos.Settings]) -> type[Config]:
+    return create_model("Config", __base__=task, learner=(learner, ...))
 
 
 def _interpret_layer(layer: Flat, model: type[Config], env: str) -> Flat:
     fields, values = leaf_fields(model), {}
-    if env != DOOM:
-        fields = {key: field for key, field in fields.items() if not key.startswith("doom.")}
     for written, value in layer.items():
-        key = full_key(written, fields)
-        if canonical(written) == "width" and "height" in map(canonical, layer):
-            key = "rules.width"
-        if key in plugins.KINDS:
+        table, _, option = written.partition(".")
+        if canonical(table) == "options" and option and "options" in fields:
+            values[f"options.{option}"] = value
+            continue
+        key = _full_key(written, fields, env)
+        if key in ("algo", "backbone") or (key in plugins.KINDS and plugins.is_file(str(value))):
             value = plugins.resolve_name(key, str(value))
         elif key == "device":
             value = canonical(str(value))
@@ -164,14 +148,15 @@ def _interpret_layer(layer: Flat, model: type[Config], env: str) -> Flat:
     return values
 
 
-def _refuse_unused(merged: Flat) -> None:
-    for key in merged:
-        if merged["env"] != SPACEWAR and key.partition(".")[0] in SPACEWAR_ONLY:
-            raise UsageError(f"{key} is a setting of Spacewar, not of {merged['env']}")
-        if merged["env"] in (SPACEWAR, DOOM) and key in GYM_ONLY:
-            raise UsageError(f"{key} is a setting of Gymnasium envs, not of {merged['env']}")
-        if key.startswith("weights.") and plugins.is_file(merged.get("reward", "")):
-            raise UsageError(f"{key} would do nothing, since the reward is {merged['reward']}")
+def _full_key(written: str, fields: Mapping[str, Any], env: str) -> str:
+    try:
+        return full_key(written, fields)
+    except UsageError:
+        for kind in set(registry.kinds()) - {registry.kind_of(env)}:
+            own = leaf_fields(kind.Settings).keys() - leaf_fields(Config).keys()
+            if any(canonical(written).partition(".")[0] in key.split(".") for key in own):
+                raise UsageError(f"{written} is a setting of {kind.kind}, not of {env}") from None
+        raise
 
 
 def _validate(model: type[Config], flat: Flat) -> Config:
@@ -184,4 +169,4 @@ def _validate(model: type[Config], flat: Flat) -> Config:
         if key == "device":
             reason = "choose from auto, cpu, cuda, cuda:N"
         shown = f" cannot be {fault['input']!r}" if key in flat else ""
-        raise UsageError(f"{key}{shown}: {reason}") from None
+        raise UsageError(f"{key}{shown}: {reason}" if key else reason) from None

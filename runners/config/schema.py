@@ -1,32 +1,27 @@
-"""Every setting of a run."""
+"""The settings that every run has."""
 
 from typing import Annotated, Literal
 
-from pydantic import Field, SerializeAsAny
+from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny
 
 import algos
 from algos.parts.encoders import NetworkSettings
-from render.choose import RendererName
-from runners.doom.settings import DoomSettings
-from spacewar.kernels.state import HEURISTICS
-from spacewar.rewards import Weights
-from spacewar.rules import Rules
-from spacewar.seats import ActionName, Seat, View
-from spacewar.settings import Settings
 
-SPACEWAR, DOOM = "spacewar", "doom"
 MOST_GAMES = 10**7
 Steps = Annotated[int, Field(ge=1, le=10**15)]
-_SEAT = Seat.model_fields
 
 
-class Config(Settings):
-    """The task is `env` to `weights`; the learner is `algo`, `backbone`, `network`, `learner`."""
+class Config(BaseModel):
+    """A task's subclass adds its own. The learner is `algo`, `backbone`, `network`, `learner`."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
 
     algo: str = "a2c"
     """A name or a .py file."""
     backbone: str = "auto"
-    """auto, mlp, cnn, nature, impala, sigmoid, tanh or a .py file."""
+    """auto, mlp, cnn, grid, nature, impala, sigmoid, tanh or a .py file."""
     normalise: bool = False
     """Standardise vector observations by their running statistics."""
     steps: Steps = 1_000_000
@@ -35,32 +30,16 @@ class Config(Settings):
     """Games played at once."""
     seed: int = Field(0, ge=0, lt=2**63)
 
-    env: str = SPACEWAR
-    episode_limit: int = Field(default=0, ge=0, le=10**9)
-    """Decisions after which a Gymnasium env is cut off, in place of its own limit; 0 for that."""
-    endless_limit: int = Field(default=10_000, ge=1, le=10**9)
-    """The same for an env that declares no limit."""
-    obs: Literal["vector", "pixels", "both"] = "pixels"
-    opponents: tuple[str, ...] = HEURISTICS
-    """Heuristics, shipped policies, run folders or `self`."""
-    pool_versions: int = Field(50, ge=1, le=10**6)
-    """How many times over `schedule_steps` the learner joins the pool that `self` draws from."""
-    pool_size: int = Field(20, ge=1, le=1000)
-    """The newest versions that the pool keeps."""
-    actions: tuple[ActionName, ...] = _SEAT["actions"]  # type: ignore[assignment]
-    repeat: int = _SEAT["repeat"]  # type: ignore[assignment]
-    sort: bool = _SEAT["sort"]  # type: ignore[assignment]
-    reward: str = "survival"
-    """A preset for `weights`, or a .py file."""
+    env: str
+    """A task's name, an id or a .py file."""
 
     device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d{1,3})?)$")
-    renderer: RendererName = "auto"
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """Of the backbone. `auto` is bfloat16 for images where the hardware has it."""
     threads: int = Field(0, ge=0, le=1024)
     """0 for one a core, up to 8."""
     processes: Literal["auto", "always", "never"] = "auto"
-    """Whether each Gymnasium env gets a process; `auto` is yes if it is slow or has images."""
+    """`always` gives each copy of an env a process; `auto` shares the cores if that is quicker."""
     graphs: bool = True
     """Replay whole cycles as CUDA graphs where the env and the algorithm allow."""
     fused: bool = True
@@ -88,22 +67,15 @@ class Config(Settings):
 
     learner: SerializeAsAny[algos.Settings] = algos.Settings()
     network: NetworkSettings = NetworkSettings()
-    rules: Rules = Rules()
-    view: View = View()
-    weights: Weights = Weights()
-    doom: DoomSettings = DoomSettings()
+
+    def unused(self) -> set[str]:
+        """The settings that others make pointless."""
+        return set()
 
 
 # Unless set, each of these is `steps` divided by this.
 SHARES_OF_STEPS = {"schedule_steps": 1, "log_every": 200, "checkpoint_every": 10, "eval_every": 5}
 
-SPACEWAR_ONLY = (
-    *("obs", "opponents", "actions", "repeat", "sort", "reward", "renderer"),
-    *("pool_versions", "pool_size", "rules", "view", "weights"),
-)
-
-GYM_ONLY = ("episode_limit", "endless_limit")
-TASK = {"env", "doom", *GYM_ONLY, *SPACEWAR_ONLY} - {"renderer"}
 MACHINE = ("device", "renderer", "threads", "processes", "graphs", "fused")
 
 # These say where a run goes on and what it records; not what it learns.

@@ -1,6 +1,7 @@
 """Settings as people type them: loose keys, `2M`, `a,b,c`."""
 
 import re
+import tomllib
 import typing
 from collections.abc import Mapping
 from decimal import Decimal
@@ -89,6 +90,17 @@ def interpret(key: str, value: Any, kind: Any) -> Any:
             raise UsageError(f"{key} must be a whole number such as 64, 2e6 or 2M, not {value!r}")
         return int(count)
     return value
+
+
+def typed(key: str, text: str) -> Any:
+    """An env's options have no declared types, so their text is read as TOML where it can be."""
+    if not canonical(key).startswith("options."):
+        return text
+    try:
+        value = tomllib.loads(f"value = {text.lower() if text in ('True', 'False') else text}")
+    except tomllib.TOMLDecodeError:
+        return text
+    return value["value"] if isinstance(value["value"], str | int | float | list | dict) else text
 
 
 def at_least(name: str, value: int | str, least: int, most: int = 2**63 - 1) -> int:

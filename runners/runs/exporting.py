@@ -9,10 +9,12 @@ from torch import Tensor, nn
 
 from algos import Policy
 from algos.parts.backbones import Backbone
-from runners.config import player_names
 from runners.errors import require
 from runners.outputs import new_file
 from runners.runs.pilot import load
+from runners.tasks import player_names
+
+_OUTPUTS = ["actions", "next_state"]
 
 
 class _Flat(nn.Module):
@@ -37,16 +39,14 @@ def export(player: str | Path, out: str | Path | None = None, *, trust: bool = F
         if isinstance(module, Backbone):
             module.autocasts = False  # few runtimes have bfloat16
     shapes, envs = pilot.spec.shapes, 3
-    inputs = {
-        key: torch.zeros(envs, *shape, dtype=torch.uint8 if len(shape) == 3 else torch.float32)
-        for key, shape in shapes.items()
-    }
+    inputs = pilot.spec.blank(envs)
     others = {
         "state": torch.zeros(envs, pilot.policy.state_size),
         "first": torch.ones(envs, dtype=torch.bool),
-        "noise": torch.zeros(envs),
+        "noise": torch.zeros(envs, *pilot.policy.noise_shape),
     }
-    names = [f"observation_{key}" if key in others else key for key in inputs] + list(others)
+    taken = {*others, *_OUTPUTS}
+    names = [f"observation_{key}" if key in taken else key for key in inputs] + list(others)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists torchvision's operators
     with new_file(out) as partial, warnings.catch_warnings(action="ignore"), torch.no_grad():
         torch.onnx.export(
@@ -54,7 +54,7 @@ def export(player: str | Path, out: str | Path | None = None, *, trust: bool = F
             (*inputs.values(), *others.values()),
             partial,
             input_names=names,
-            output_names=["actions", "next_state"],
+            output_names=_OUTPUTS,
             dynamic_shapes=(({0: "envs"},) * len(names),),
             external_data=False,
             verbose=False,

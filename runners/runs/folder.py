@@ -13,11 +13,13 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from runners import outputs
-from runners.config import files, player_names
+from runners.config import files
 from runners.config.resolve import resolve
-from runners.config.schema import SPACEWAR, Config
+from runners.config.schema import Config
 from runners.errors import UsageError
 from runners.runs import formats, identity, plugins
+from runners.tasks import player_names
+from runners.tasks.registry import task_for
 
 POLICY_KEYS = ("steps", "spec", "policy")  # the part of a checkpoint that playing needs
 _LOCK = ".lock"
@@ -44,7 +46,7 @@ class RunFolder:
     @classmethod
     def new(cls, config: Config) -> "RunFolder":
         """Claim an unused name under runs/."""
-        task = config.obs if config.env == SPACEWAR else config.env.split(":")[-1].split("/")[-1]
+        task = task_for(config).slug
         stem = f"{Path(config.algo).stem}-{task}-seed{config.seed}-{datetime.now():%Y%m%d-%H%M%S}"
         for attempt in count(1):
             path = Path("runs", stem if attempt == 1 else f"{stem}-{attempt}")
@@ -85,10 +87,10 @@ class RunFolder:
 
     def write_config(self, config: Config, releases: list[dict[str, Any]] | None = None) -> None:
         """Plug-ins and opponents are copied in, so that what becomes of them changes nothing."""
-        opponents = [self._keep(*each) for each in enumerate(config.opponents)]
-        copies: dict[str, Any] = {"opponents": tuple(opponents)}
+        opponents = [self._keep(*each) for each in enumerate(player_names.opponents_in(config))]
+        copies: dict[str, Any] = {}
         for kind in plugins.KINDS:
-            if plugins.is_file(source := getattr(config, kind)):
+            if plugins.is_file(source := getattr(config, kind, "")):
                 copies[kind] = f"plugins/{kind}/{Path(source).name}"
                 copy = self.path / copies[kind]
                 copy.parent.mkdir(parents=True, exist_ok=True)
@@ -99,12 +101,15 @@ class RunFolder:
             each if each in player_names.BUILT_IN else str(self.path / each) for each in opponents
         ]
         record = {
-            "settings": identity.experiment(config.model_copy(update={"opponents": tuple(kept)})),
+            "settings": identity.experiment(_against(config, kept)),
             "releases": self.releases() if releases is None else releases,
         }
         contents = [
             (self.identity_file, _as_json(record)),
-            (self.config_file, files.as_toml(config.model_copy(update=copies)).encode()),
+            (
+                self.config_file,
+                files.as_toml(_against(config, opponents).model_copy(update=copies)).encode(),
+            ),
         ]
         # In this order, a kill leaves neither a lone config nor an old one that seems edited.
         for file, content in reversed(contents) if self.config_file.exists() else contents:
@@ -123,10 +128,13 @@ class RunFolder:
     def copy_policy(self, weights: Path, target: "RunFolder") -> None:
         """Make a folder that can play, but cannot be resumed."""
         config, state = self.read_config(), self.read_checkpoint(weights, lazily=True)
-        named = [each if each in player_names.BUILT_IN else "self" for each in config.opponents]
+        named = [
+            each if each in player_names.BUILT_IN else player_names.SELF
+            for each in player_names.opponents_in(config)
+        ]
         target.path.mkdir(parents=True, exist_ok=True)
         target.write_checkpoint({key: state[key] for key in POLICY_KEYS})
-        target.write_config(config.model_copy(update={"opponents": tuple(named)}), self.releases())
+        target.write_config(_against(config, named), self.releases())
 
     def read_config(
         self,
@@ -202,6 +210,10 @@ class RunFolder:
             for name in sorted(contents, key=lambda name: name == self.summary_file.name):
                 (self.path / name).parent.mkdir(parents=True, exist_ok=True)
                 outputs.write(self.path / name, contents[name])
+
+
+def _against(config: Config, opponents: list[str]) -> Config:
+    return config.model_copy(update={"opponents": tuple(opponents)}) if opponents else config
 
 
 def _as_json(values: dict[str, Any]) -> bytes:

@@ -48,14 +48,28 @@ def _upgraded(checkpoint: dict[str, Any]) -> dict[str, Any]:
     if checkpoint["format"] == 1 and "env" in checkpoint:
         for state in (checkpoint, *checkpoint.get("other_ranks", [])):
             _add_outlived_event(state)
+    if checkpoint["format"] < 3 and "env" in checkpoint:
+        for state in (checkpoint, *checkpoint.get("other_ranks", [])):
+            _add_cut_tally(state)
     return checkpoint | {"format": FORMAT}
 
 
+def _add_cut_tally(state: dict[str, Any]) -> None:
+    latest = state["env"].get("latest")
+    if latest and latest["tallies"].shape[1] == 0:
+        latest["tallies"] = pad(latest["tallies"], (0, 1))
+        _add_tally(state)
+
+
 def _add_outlived_event(state: dict[str, Any]) -> None:
-    if "events" not in state["env"]:  # not Spacewar
+    if "events" not in state["env"]:  # another task
         return
     events = state["env"]["events"].view(torch.float32).view(-1, _EVENTS_IN_FORMAT_1)
     state["env"]["events"] = pad(events, (0, 1)).flatten().view(torch.uint8)
+    _add_tally(state)
+
+
+def _add_tally(state: dict[str, Any]) -> None:
     *sums, count = state["statistics"]["episodes"]
     state["statistics"]["episodes"] = [*(pad(each, (0, 1)) for each in sums), count]
 

@@ -11,19 +11,18 @@ from typing import Any
 
 import torch
 
-from runners.config import player_names
 from runners.config.files import as_table
 from runners.config.schema import BOOKKEEPING, Config
 from runners.config.values import Flat, flatten
-from runners.runs import formats, plugins
+from runners.runs import formats, plugins, sources
+from runners.tasks import player_names
+from runners.tasks.registry import kind_of
 
 MAY_CHANGE = {"steps", *BOOKKEEPING}
 _ROOT = Path(__file__).parents[2]
 _SHARED_CODE = (
     *("algos/contracts.py", "algos/parts/*.py", "algos/fused/*.py"),
-    *("spacewar/*.py", "spacewar/kernels/*.py", "render/shapes.py"),
-    *("runners/envs/*.py", "runners/doom/engines.py"),
-    *("runners/training/trainer.py", "runners/training/self_play.py"),
+    *("runners/training/trainer.py", "runners/training/collector.py"),
 )
 
 
@@ -40,7 +39,7 @@ def _content(key: str, value: Any) -> Any:
     if key == "opponents" and isinstance(value, list):
         return [_opponent(str(name)) for name in value]
     if key in plugins.KINDS and plugins.is_file(str(value)) and Path(value).is_file():
-        return f"{Path(value).name} {plugins.digest(Path(value).read_bytes())[:8]}"
+        return f"{Path(value).name} {sources.digest(Path(value).read_bytes())[:8]}"
     return value
 
 
@@ -50,7 +49,7 @@ def _opponent(name: str) -> str:
     policy = formats.read(player_names.weights(name), lazily=True)["policy"]
     tensors = (each for each in policy.values() if torch.is_tensor(each))
     weights = b"".join(each.flatten().view(torch.uint8).numpy().tobytes() for each in tensors)
-    return f"{player_names.label(name)} {plugins.digest(weights)[:8]}"
+    return f"{player_names.label(name)} {sources.digest(weights)[:8]}"
 
 
 def difference(one: Flat, other: Flat) -> str | None:
@@ -63,11 +62,12 @@ def code(config: Config) -> str:
 
     Plug-ins are hashed among the settings. Shipped opponents change with releases, as code does.
     """
-    files = [file for pattern in _SHARED_CODE for file in sorted(_ROOT.glob(pattern))]
+    patterns = *_SHARED_CODE, *kind_of(config.env).code
+    files = [file for pattern in patterns for file in sorted(_ROOT.glob(pattern))]
     for kind in plugins.algorithm(config.algo).__mro__:
-        if not kind.__module__.startswith(("torch.", "builtins", plugins.MODULE_PREFIX)):
+        if not kind.__module__.startswith(("torch.", "builtins", sources.MODULE_PREFIX)):
             files.append(Path(inspect.getfile(kind)))
-    shipped = sorted(set(config.opponents) & set(player_names.SHIPPED))
+    shipped = sorted(set(player_names.opponents_in(config)) & set(player_names.SHIPPED))
     files += map(player_names.weights, shipped)
     return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:8]
 

@@ -14,7 +14,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from runners.errors import UsageError, canonical
-from runners.runs import plugins
+from runners.runs import plugins, sources
+from runners.tasks.registry import OWN_MODULES
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _granted = ContextVar("granted", default=False)
@@ -68,7 +69,10 @@ def _marks(settings: Iterable[tuple[str, Any]]) -> dict[str, Path]:
         if plugins.is_file(text):
             with suppress(OSError, ValueError):  # what cannot be read cannot be executed
                 contents[text] = Path(plugins.resolve_name("algo", text)).read_bytes()
-        if canonical(key) == "env" and (module := text.rpartition(":")[0]) not in ("", "spacewar"):
+        elif canonical(key) == "env" and (module := text.rpartition(":")[0]) not in (
+            "",
+            *OWN_MODULES,
+        ):
             contents[f"the module {module}"] = f"{module} in {_home_of(module)}".encode()
     state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
     folder = state / "spacewar-rl" / "trusted"
@@ -77,6 +81,7 @@ def _marks(settings: Iterable[tuple[str, Any]]) -> dict[str, Path]:
 
 def _home_of(module: str) -> str:
     """A module is known by its place, so that its author can go on editing it."""
+    sources.look_in_working_folder(module)
     with suppress(ImportError, ValueError):
         if spec := find_spec(module.partition(".")[0]):  # for a top-level name, this runs nothing
             return str(spec.origin or list(spec.submodule_search_locations or ()))

@@ -13,6 +13,7 @@ from runners.config.resolve import resolve
 from runners.config.schema import Config
 from runners.config.values import Flat, at_least, flatten
 from runners.errors import RunError, UsageError, canonical
+from runners.outputs import plain_console
 from runners.runs import identity, trust
 from runners.runs.folder import RunFolder
 from runners.stopping import caught_signals
@@ -20,7 +21,6 @@ from runners.sweeps.executors import Executor
 from runners.sweeps.grid import points, split_off_grid, without
 from runners.sweeps.local import Local
 from runners.sweeps.on_ray import RETRIES, OnRay
-from runners.terminal import plain_console
 from runners.training.api import refuse_unlike, resumed_config, train
 
 # A run's folder; without a shared disk, its files; or why it could not be prepared.

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from runners.config.files import ConfigFile
-from runners.config.values import Flat, flatten
+from runners.config.values import Flat, flatten, typed
 from runners.errors import UsageError, canonical
 from runners.runs import plugins
 
@@ -44,8 +44,8 @@ def points(*grids: Mapping[str, Any]) -> dict[str, Flat]:
     """Every combination, by a folder name that depends on it alone. Later grids win."""
     axes: dict[str, Any] = {"seed": [0]}
     for written, values in itertools.chain(*(flatten(grid).items() for grid in grids)):
-        key = _key(written)
-        axes = without(axes, [key]) | {key: _values(key, values)}
+        key = written if _key(written).startswith("options.") else _key(written)
+        axes = without(axes, [key]) | {key: _values(written, values)}
     if (count := math.prod(map(len, axes.values()))) > MOST_RUNS:
         raise UsageError(f"this sweep has {count:,} runs; at most {MOST_RUNS:,} are allowed")
     keys = sorted(axes, key=lambda key: (key == "seed", key != "algo", key != "obs", key))
@@ -58,12 +58,13 @@ def points(*grids: Mapping[str, Any]) -> dict[str, Flat]:
     return named
 
 
-def _values(key: str, values: Any) -> Any:
+def _values(written: str, values: Any) -> Any:
+    key = _key(written)
     if isinstance(values, str):
         if key == "seed" and (ends := re.fullmatch(r"\s*(\d{1,18})-(\d{1,18})\s*", values)):
             values = range(int(ends[1]), int(ends[2]) + 1)
         else:
-            values = [value.strip() for value in values.split(",") if value.strip()]
+            values = [typed(written, value.strip()) for value in values.split(",") if value.strip()]
     if not isinstance(values, list | tuple | range):
         return [values]
     if not values:

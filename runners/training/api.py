@@ -22,6 +22,7 @@ from runners.runs import identity, plugins
 from runners.runs.folder import RunFolder
 from runners.runs.trust import accepts_trust
 from runners.stopping import caught_signals
+from runners.training.agent import refuse_idle_backbone
 from runners.training.display import Display
 from runners.training.loop import Loop
 from runners.training.trainer import Trainer
@@ -67,6 +68,8 @@ def train(
 
     # What cannot work fails before any file is made.
     with _joined_ranks(resolved), closing(Trainer(resolved)) as trainer:
+        if not (folder and folder.checkpoint_file.exists()):
+            refuse_idle_backbone(resolved, trainer.env.spec)
         writes = ranks.own() == 0
         ranks.wait_for_all()  # each has looked at the folder before one changes it
         if folder is None:
@@ -74,7 +77,7 @@ def train(
         with folder.locked() if writes else nullcontext(), caught_signals() as signals:
             if writes and not resumes:
                 folder.refuse_if_used()  # again, now that no one else can write
-            loop = Loop(trainer, folder, Display(resolved, folder.path, quiet or not writes))
+            loop = Loop(trainer, folder, Display(trainer, folder.path, quiet or not writes))
             if writes:
                 folder.write_config(resolved, _releases(folder, trainer))
             deadline = time.monotonic() + seconds
@@ -109,7 +112,7 @@ def resumed_config(folder: RunFolder, config: ConfigSource, settings: dict[str, 
         raise UsageError(
             f"steps is {stored.steps:,} in {folder.path}; a run cannot be made shorter"
         )
-    return stored.model_copy(update={key: getattr(asked, key) for key in identity.MAY_CHANGE})
+    return stored.model_copy(update={k: v for k, v in asked if k in identity.MAY_CHANGE})
 
 
 def refuse_unlike(folder: RunFolder, stored: Flat, asked: Flat) -> None:

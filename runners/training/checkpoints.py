@@ -7,7 +7,6 @@ from typing import Any
 from algos.parts import ranks
 from runners.errors import RunError, UsageError
 from runners.runs.folder import RunFolder
-from runners.terminal import headline
 from runners.training.trainer import Trainer
 
 _GUESSED_BYTES_A_SECOND = 300e6  # until a save has been timed
@@ -81,7 +80,7 @@ class Checkpoints:
         self._cost = time.perf_counter() - began
 
     def keep_if_best(self, means: dict[str, float]) -> None:
-        trainer, scores = self._trainer, [means[headline(means)], means["return"]]
+        trainer, scores = self._trainer, [means[self._trainer.task.headline], means["return"]]
         if scores > self._best:
             state = {"steps": trainer.steps, "spec": asdict(trainer.env.spec), "scores": scores}
             policy = trainer.learner_state()["policy"]

@@ -5,12 +5,12 @@ import logging
 import time
 from contextlib import closing
 from itertools import islice
+from pathlib import Path
 
 from render.video import write_gif
-from runners.players import evaluating
+from runners.analysis.games import evaluating
 from runners.training.log import Log
 from runners.training.trainer import Trainer
-from runners.watching.films import film_of
 
 _SHARE_OF_TIME = 0.02
 _FIRST_GUESS = 1.0  # seconds that a clip costs
@@ -30,7 +30,8 @@ class Clips:
         began, trainer, gif = time.perf_counter(), self._trainer, io.BytesIO()
         config, policy = trainer.config, trainer.algorithm.policy
         try:
-            film = film_of(config, policy, trainer.device, config.seed, _RATE, _HEIGHT)
+            name, look = Path(config.algo).stem, (_RATE, _HEIGHT)
+            film = trainer.task.film(name, policy, trainer.device, config.seed, look)
             with evaluating(policy), closing(film):
                 write_gif(gif, islice(film.frames, round(_SECONDS * film.rate)), film.rate)
         except Exception as error:  # a foreign env's drawing is no reason to lose a run

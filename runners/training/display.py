@@ -7,8 +7,9 @@ from typing import Any
 
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
-from runners.config.schema import SPACEWAR, Config
-from runners.terminal import plain_console
+from algos.parts.encoders import Encoder
+from runners.outputs import plain_console
+from runners.training.trainer import Trainer
 
 _LINES_IN_A_LOG_FILE = 20
 
@@ -16,8 +17,8 @@ _LINES_IN_A_LOG_FILE = 20
 class Display:
     """A live bar on a terminal; a few plain lines where the output is a file."""
 
-    def __init__(self, config: Config, path: Path, quiet: bool) -> None:
-        self._config, self._path = config, path
+    def __init__(self, trainer: Trainer, path: Path, quiet: bool) -> None:
+        self._trainer, self._config, self._path = trainer, trainer.config, path
         self._console = plain_console(stderr=True, quiet=quiet)
         self._progress = Progress(
             BarColumn(bar_width=20),
@@ -35,29 +36,33 @@ class Display:
     @contextmanager
     def training(self, summary: dict[str, Any]) -> Iterator[None]:
         config, hardware, steps = self._config, summary["hardware"], summary["steps"]
-        task = f"Spacewar ({config.obs})" if config.env == SPACEWAR else config.env
+        task = self._trainer.task.name
         parts = [hardware.get("gpu", f"CPU x{hardware['threads']}"), hardware["precision"]]
-        parts += [hardware["renderer"]] if "renderer" in hardware else []
+        parts += self._trainer.env.description.values()
         parts += [f"{hardware['ranks']} ranks"] if hardware["ranks"] > 1 else []
         verb = f"Resuming, at step {steps:,}," if steps else "Training"
         self._console.print(f"{verb} {Path(config.algo).name} on {task}: {', '.join(parts)}")
-        if "gpu" in hardware and config.env != SPACEWAR:
-            self._console.print("The env steps on the CPU, and the networks use the GPU.")
+        for line in self._readings():
+            self._console.print(line)
         self._console.print(f"Writing to {self._path}")
         self._task = self._progress.add_task("", total=config.steps, completed=steps)
         with self._progress:
             yield
 
+    def _readings(self) -> Iterator[str]:
+        trainer = self._trainer
+        encoders = [m for m in trainer.algorithm.policy.modules() if isinstance(m, Encoder)]
+        for key, reading in trainer.task.readings(trainer.env.spec).items():
+            reader = encoders and encoders[0].readers.get(key)
+            yield f"  {key}: {reading}" + (f" -> {reader.replace('_', ' ')}" if reader else "")
+
     def advance(self, steps: int) -> None:
         self._progress.update(self._task, completed=steps)
 
     def note(self, steps: int, values: dict[str, float]) -> None:
-        if "episode/lifetime" in values:
-            self._score = f"  lifetime {values['episode/lifetime']:.0f} s"
-        elif "episode/kills" in values:
-            self._score = f"  kills {values['episode/kills']:.1f}"
-        elif "episode/return" in values:
-            self._score = f"  return {values['episode/return']:.4g}"
+        task = self._trainer.task
+        if (score := values.get(f"episode/{task.headline}")) is not None:
+            self._score = f"  {task.headline} {task.headline_style.format(score)}"
         if not (speed := values.get("speed/decisions_per_second")):
             return
         text = f"{speed:,.0f}/s{self._score}"

@@ -64,7 +64,7 @@ class Log:
 
     def picture(self, step: int, key: str, images: Tensor, frame_stack: int) -> None:
         """Some envs side by side, each with its stack of frames from oldest to newest."""
-        frames = images[:_PICTURED_ENVS].cpu().unflatten(1, (frame_stack, -1))
+        frames = images[:_PICTURED_ENVS].cpu().clamp(0, 255).byte().unflatten(1, (frame_stack, -1))
         if frames.shape[2] != 3:
             frames = frames.flatten(1, 2).unsqueeze(2)
         frames = torch.nn.functional.pad(frames, (1, 1, 1, 1), value=96)

@@ -3,18 +3,19 @@
 import math
 import time
 from collections.abc import Callable
-from contextlib import closing, nullcontext, suppress
+from contextlib import AbstractContextManager, closing, nullcontext, suppress
 from typing import Any
 
 from torch import Tensor
 
+from algos import Env
 from algos.parts import ranks
 from algos.parts.backbones import Normaliser
 from algos.parts.replay import Replay
-from runners import evaluation, hardware
-from runners.envs import open_env
-from runners.errors import RunError, WorkerDied
-from runners.evaluation import Interrupted
+from runners import hardware
+from runners.analysis.evaluation import batch_size
+from runners.analysis.games import Interrupted, play
+from runners.errors import CannotOpen, RunError, WorkerDied
 from runners.runs.folder import RunFolder
 from runners.seeds import Stream
 from runners.training.checkpoints import Checkpoints
@@ -72,7 +73,7 @@ class Loop:
             waiting = self.display.waiting(f"Evaluating on {config.final_games} fresh games")
             with waiting, suppress(Interrupted):
                 scores = self._play(config.final_games, Stream.FINAL_EVALUATION)
-                summary["evaluation"] = evaluation.report(config, scores)
+                summary["evaluation"] = self.trainer.task.report(scores, self._scored_at_once)
         self.folder.write_summary(summary)
         return summary
 
@@ -129,7 +130,12 @@ class Loop:
 
     def _clocks(self) -> list[float]:
         trainer = self.trainer
-        return [trainer.steps, self.seconds, trainer.env_seconds, trainer.env.drawing_seconds]
+        return [
+            trainer.steps,
+            self.seconds,
+            trainer.collector.env_seconds,
+            trainer.env.drawing_seconds,
+        ]
 
     def _speeds(self) -> dict[str, float]:
         before, self._last_clocks = self._last_clocks, self._clocks()
@@ -144,21 +150,28 @@ class Loop:
         return speeds
 
     def _play(self, games: int, stream: Stream) -> dict[str, Tensor]:
-        config, device = self.config, self.trainer.device
-        envs = evaluation.batch_size(config, games, device)
+        trainer, task = self.trainer, self.trainer.task
         # The other ranks have gone on, so with several the line cannot wait for a resume.
         may_stop = ranks.count() == 1 or stream == Stream.FINAL_EVALUATION
-        policy, seed = self.trainer.algorithm.policy, stream.of(config.seed)
+        policy, seed = trainer.algorithm.policy, stream.of(self.config.seed)
         try:
-            with closing(open_env(config, envs, device, evaluation=True)) as env:
-                return evaluation.play(
-                    env, policy, games, seed, lambda: may_stop and self._interrupted()
-                )
+            with self._env_to_score(games) as env:
+                task.seat(env, policy)
+                return play(env, policy, games, seed, lambda: may_stop and self._interrupted())
         except WorkerDied as death:
             self._death = death
             if may_stop:
                 raise Interrupted from death
             return {}
+
+    def _env_to_score(self, games: int) -> AbstractContextManager[Env]:
+        trainer = self.trainer
+        self._scored_at_once = batch_size(trainer.task, games, trainer.device)
+        try:
+            return closing(trainer.task.open(self._scored_at_once, trainer.device, "evaluation"))
+        except CannotOpen:  # as with a simulator of which there is only one
+            self._scored_at_once = trainer.env.spec.envs
+            return trainer.lent_env()
 
     def _save(self, log: Log | None) -> None:
         notes = {"seconds": self.seconds, "owes_line": self._owes_line}
@@ -203,5 +216,5 @@ class Loop:
             "seconds": self.seconds,
             "finished": trainer.steps >= self.config.steps,
             "hardware": hardware.describe(trainer.device) | resolved,
-            "versions": hardware.versions(),
+            "versions": hardware.versions(*trainer.task.packages),
         } | ({"evaluation": scored} if scored else {})

@@ -24,9 +24,11 @@ class Statistics:
         self._metrics: dict[tuple[str, ...], Tensor] = {}
 
     @torch.no_grad()
-    def add(self, rollout: Rollout, metrics: Metrics) -> None:
+    def add(self, rollout: Rollout, earned: Tensor, metrics: Metrics) -> None:
+        """`earned` is the env's own rewards."""
+        earned = earned if self._reward_scale == 1 else earned * self._reward_scale
         tallies = torch.stack([step.tallies for step in rollout.steps[1:]])
-        gains = torch.cat([rollout.reward[..., None], rollout.valid[..., None], tallies], dim=2)
+        gains = torch.cat([earned[..., None], rollout.valid[..., None], tallies], dim=2)
         self._unfinished *= rollout.valid[0, :, None]  # drops an episode that was abandoned
         in_finished = (rollout.ends_ahead > 0)[..., None]
         finished = (gains * in_finished).sum(0)

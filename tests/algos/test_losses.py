@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from algos.parts import losses
-from algos.parts.actor_critic import sample
+from algos.parts.distributions import sample
 
 
 def column(*values):

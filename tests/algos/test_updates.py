@@ -23,7 +23,7 @@ ACTOR_CRITIC = {"value_weight": 0.7, "entropy_weight": 0.3, "standardise_advanta
 
 
 class Noise(gym.Env):
-    """Its episodes end both ways, and its rewards reach past the Huber loss's bend."""
+    """Its episodes end both ways."""
 
     action_space, observation_space = gym.spaces.Discrete(ACTIONS), gym.spaces.Box(-9, 9, (4,))
 
@@ -230,7 +230,7 @@ def action_outputs(network, features):
 def q_loss(chosen, online, target, reward, discount):
     """Double Q-learning's loss, and its priority."""
     error = reward + discount * target[online.argmax()].item() - chosen[0]
-    return (error**2 / 2 if abs(error) < 1 else abs(error) - 0.5), abs(error.item())
+    return error**2 / 2, abs(error.item())
 
 
 def categorical_loss(chosen, online, target, reward, discount):

@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 import torch
 
-from algos.registry import BUILT_IN
+from algos.registry import suited_to
 from runners import check
-from runners.agent import build_algorithm
-from runners.checking import tasks
-from runners.checking.checks import learned_return
+from runners.studies import lessons
+from runners.studies.checks import learned_return
+from runners.training.agent import build_algorithm
+from runners.training.collector import Collector
 from runners.training.statistics import Statistics
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -56,7 +57,7 @@ gym.register("Ends-v0", Forever, max_episode_steps=5, kwargs={"ends": True})
 @pytest.mark.parametrize(
     ("algo", "settings"),
     [
-        *((name, {}) for name in BUILT_IN),
+        *((name, {}) for name in suited_to("discrete")),
         ("ppo", {"memory": 32}),
         ("c51", {"dueling": True, "prioritised": True}),
         ("drqn", {"prioritised": True}),
@@ -74,11 +75,11 @@ def test_passes_the_checker(algo, settings):
 @pytest.mark.slow
 @pytest.mark.parametrize("algo", ["a2c", "ddqn"])
 def test_without_memory_the_delayed_cue_is_a_guess(algo):
-    settings = {"algo": algo, "env": tasks.env_id("DelayedCue"), "steps": 10_000, "device": "cpu"}
+    settings = {"algo": algo, "env": lessons.env_id("DelayedCue"), "steps": 10_000, "device": "cpu"}
     assert learned_return(settings) == pytest.approx(0.5, abs=0.1)
 
 
-@pytest.mark.parametrize("algo", [name for name in BUILT_IN if name != "olgarb"])
+@pytest.mark.parametrize("algo", [name for name in suited_to("discrete") if name != "olgarb"])
 @pytest.mark.parametrize(("env", "value"), [("CutOff-v0", 10), ("Ends-v0", 1)])
 def test_a_cut_off_bootstraps_and_a_termination_does_not(make_trainer, algo, env, value):
     quick = {"envs": 2, "gamma": 0.9, "learning_rate": 0.005, "cycle": 6, "steps": 3000}
@@ -96,7 +97,7 @@ def test_a_cut_off_bootstraps_and_a_termination_does_not(make_trainer, algo, env
     assert values.mean().item() == pytest.approx(value, rel=0.1)
 
 
-@pytest.mark.parametrize("algo", BUILT_IN)
+@pytest.mark.parametrize("algo", suited_to("discrete"))
 def test_a_reset_step_is_never_training_data(make_trainer, algo):
     def weights(reward_on_reset):
         trainer = make_trainer(algo=algo, **SHORT_GAMES)
@@ -235,7 +236,7 @@ class Faulty(A2C):
     assert {result.name for result in results if not result.passed} == failed
 
 
-@pytest.mark.parametrize("algo", [name for name in BUILT_IN if name != "reinforce"])
+@pytest.mark.parametrize("algo", [name for name in suited_to("discrete") if name != "reinforce"])
 def test_a_cycle_keeps_to_the_runs_device(make_trainer, algo, monkeypatch):
     """`meta` stands in for a GPU: mixing it with a host tensor is an error there too."""
     prioritised = {"prioritised": True} if algo in ("c51", "drqn") else {}
@@ -245,7 +246,7 @@ def test_a_cycle_keeps_to_the_runs_device(make_trainer, algo, monkeypatch):
     trainer.env.step = lambda actions: trainer.env.current()
     trainer.algorithm = build_algorithm(trainer.config, trainer.env.spec, meta)
     trainer.statistics = Statistics(trainer.env.current())
-    trainer.cycle()
+    Collector(trainer.algorithm, trainer.env, trainer.statistics).run()
     state = [*trainer.algorithm.buffers(), *trainer.statistics.state_dict()["metrics"].values()]
     assert {tensor.device for tensor in state} == {meta}
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from runners import compare
-from runners.comparing.estimates import chance_of_beating, interquartile_mean, on_one_grid
+from runners.analysis.estimates import chance_of_beating, interquartile_mean, on_one_grid
 from runners.config.resolve import resolve
 from runners.errors import UsageError
 from runners.runs.folder import RunFolder

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from algos.registry import BUILT_IN
+from algos.registry import suited_to
 from runners import train
 from runners.config.files import as_toml
 from runners.config.resolve import resolve
@@ -44,7 +44,7 @@ def test_weights_adjust_a_reward_and_another_reward_replaces_them():
     assert resolve({"reward": "survival"}, "run.toml").weights == resolve({}).weights
 
 
-@pytest.mark.parametrize("algo", BUILT_IN)
+@pytest.mark.parametrize("algo", suited_to("discrete"))
 @pytest.mark.parametrize("obs", ["vector", "pixels"])
 @pytest.mark.parametrize("preset", [None, "gpu"])
 def test_tuned_presets_never_change_the_task(algo, obs, preset):
@@ -160,11 +160,13 @@ def test_a_gpu_takes_its_batches_unless_they_are_given(monkeypatch):
 )
 @pytest.mark.parametrize("device", ["cpu", "cuda"])
 def test_the_zoo_shares_a_budget_and_a_backbone_and_a_family_its_settings(task, device):
-    zoo = {algo: resolve({"algo": algo, "device": device, **task}) for algo in BUILT_IN}
+    zoo = {
+        algo: resolve({"algo": algo, "device": device, **task}) for algo in suited_to("discrete")
+    }
     assert len({(each.steps, each.backbone, each.network) for each in zoo.values()}) == 1
     for algo, base in [("dueling", "ddqn"), ("c51", "ddqn"), ("a2c-lstm", "a2c")]:
         own, shared = dict(zoo[algo].learner), dict(zoo[base].learner)
-        assert {key for key in shared if own[key] != shared[key]} <= {"dueling", "memory"}
+        assert {key for key in shared if own.get(key, 0) != shared[key]} <= {"dueling", "memory"}
         assert zoo[algo].envs == zoo[base].envs
 
 

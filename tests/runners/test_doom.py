@@ -14,14 +14,14 @@ import pytest
 import torch
 from PIL import Image
 
-from algos.registry import BUILT_IN
+from algos.registry import suited_to
 from runners import evaluate, train, watch
-from runners.agent import build_algorithm
-from runners.comparing.records import Record
+from runners.analysis.records import Record
 from runners.config.resolve import resolve
-from runners.doom.study import _FINDINGS, write_report
-from runners.envs import open_env
 from runners.errors import RunError, UsageError
+from runners.studies.doom import _FINDINGS, write_report
+from runners.tasks.registry import task_for
+from runners.training.agent import build_algorithm
 
 CPU, ATTACK = torch.device("cpu"), 2
 SMALL = {"env": "doom", "envs": 2, "threads": 1, "device": "cpu", "final_games": 2, "quiet": True}
@@ -35,7 +35,7 @@ def episode(env, action):
 
 
 def test_the_posts_task():
-    with closing(open_env(resolve({"env": "doom"}), 2, CPU)) as env:
+    with closing(task_for(resolve({"env": "doom"})).open(2, CPU)) as env:
         env.reset((0,))
         steps = episode(env, ATTACK)
         restart = env.step(torch.zeros(2, dtype=torch.int64))
@@ -60,7 +60,7 @@ def test_the_best_preset_sees_the_horizon_unshrunk_and_pays_more_for_a_bullet():
     whole = {"doom.top": 0, "doom.bottom": 1, "doom.frame_height": 120}
     episodes = []
     for changes in ({}, whole):
-        with closing(open_env(resolve(changes, "doom-best"), 1, CPU)) as env:
+        with closing(task_for(resolve(changes, "doom-best")).open(1, CPU)) as env:
             env.reset((0,))
             episodes.append(episode(env, ATTACK))
     band, screen = (torch.cat([step.observation["pixels"] for step in each]) for each in episodes)
@@ -71,7 +71,7 @@ def test_the_best_preset_sees_the_horizon_unshrunk_and_pays_more_for_a_bullet():
 
 def test_every_deep_algorithm_takes_finite_steps_on_it(make_trainer):
     trainer = make_trainer(env="doom", envs=2)
-    for algo in BUILT_IN:
+    for algo in suited_to("discrete"):
         replay = {"replay_size": 1000} if algo in ("ddqn", "dueling", "c51", "drqn") else {}
         small = replay | ({"batch_size": 8} if replay or algo == "reinforce" else {})
         trainer.config = resolve({"algo": algo, "env": "doom", "envs": 2, "cycle": 16} | small)

@@ -6,7 +6,7 @@ import onnxruntime
 import pytest
 import torch
 
-from algos.registry import BUILT_IN
+from algos.registry import suited_to
 from runners import export, load, train
 from runners.errors import UsageError
 
@@ -27,7 +27,7 @@ def test_a_shipped_policy_flies_the_gymnasium_env(name, obs):
         pilot(observation[:, :1])
 
 
-@pytest.mark.parametrize("algo", BUILT_IN)
+@pytest.mark.parametrize("algo", suited_to("discrete"))
 def test_onnx_runtime_picks_torchs_actions(algo):
     obs = "both" if algo in ("a2c-lstm", "c51") else "vector"
     replay = {"replay_size": 1000} if algo in ("ddqn", "dueling", "c51", "drqn") else {}

@@ -2,8 +2,8 @@ import pytest
 import torch
 
 from runners import evaluate, train
+from runners.analysis.intervals import interval, share_interval
 from runners.errors import UsageError
-from runners.evaluation import interval, share_interval
 from runners.seeds import Stream
 from spacewar.env import Spacewar
 

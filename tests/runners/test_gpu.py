@@ -3,12 +3,12 @@ from pathlib import Path
 import pytest
 import torch
 
-from algos.registry import BUILT_IN
+from algos.registry import suited_to
 from runners import evaluate, league, sweep, train, watch
-from runners.checking import tasks
-from runners.checking.checks import graph_matches_eager, learned_return
 from runners.config.resolve import resolve
 from runners.runs.folder import RunFolder
+from runners.studies import lessons
+from runners.studies.checks import graph_matches_eager, learned_return
 
 pytestmark = pytest.mark.gpu
 
@@ -19,7 +19,7 @@ QUICK = {"envs": 16, "time_limit": 5, "eval_games": 2, "final_games": 4}
 @pytest.mark.parametrize(
     ("algo", "settings"),
     [
-        *((name, {}) for name in BUILT_IN if name != "reinforce"),
+        *((name, {}) for name in suited_to("discrete") if name != "reinforce"),
         *((name, {"obs": "pixels"}) for name in ("a2c", "drqn", "sarsa")),
         ("c51", {"prioritised": True}),
         ("ppo", {"memory": 32, "normalise": True}),
@@ -33,9 +33,9 @@ def test_a_graph_learns_what_eager_cycles_do(algo, settings):
     assert result.passed, result.detail
 
 
-@pytest.mark.parametrize("algo", BUILT_IN)
+@pytest.mark.parametrize("algo", suited_to("discrete"))
 def test_each_algorithm_learns_on_a_gpu(algo):
-    task = {"env": tasks.env_id("Match", "both"), "steps": 20_000}
+    task = {"env": lessons.env_id("Match", "both"), "steps": 20_000}
     assert learned_return({"algo": algo, "device": "cuda", **task}) >= 0.9
 
 

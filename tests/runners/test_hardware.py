@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from render import kernel
+from render import caching
 from runners import hardware
 
 V2 = {"job/memory.max": "3000", "job/step/memory.max": "max", "job/cpu.max": "250000 100000"}
@@ -30,6 +30,6 @@ def test_limits_are_found_in_our_cgroup_and_above_it(monkeypatch, own, files):
 
 
 def test_another_cpu_has_other_cache_files(monkeypatch):
-    here = kernel._source_digest.__wrapped__(Path())
-    monkeypatch.setattr(kernel.llvm, "get_host_cpu_name", lambda: "another")
-    assert kernel._source_digest.__wrapped__(Path()) != here
+    here = caching._digest.__wrapped__(Path())
+    monkeypatch.setattr(caching.llvm, "get_host_cpu_name", lambda: "another")
+    assert caching._digest.__wrapped__(Path()) != here

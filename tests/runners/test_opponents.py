@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 import torch
 
-from runners import evaluate, league, ratings, train
+from runners import evaluate, league, train
 from runners.errors import UsageError
 from runners.runs.folder import RunFolder
+from runners.tasks.spacewar import leagues
 
 QUICK = {"quiet": True, "device": "cpu", "steps": 512, "envs": 8, "time_limit": 6, "obs": "vector"}
 QUICK |= {"eval_games": 0, "final_games": 0}
@@ -80,13 +81,13 @@ def test_the_league_orders_players_of_known_strength():
 
 @pytest.mark.parametrize("players", [2, 5, 7])
 def test_every_player_has_every_seat_equally_often(players):
-    line_ups = ratings._line_ups(players, 5, np.random.default_rng(0))
+    line_ups = leagues._line_ups(players, 5, np.random.default_rng(0))
     assert {tuple(np.bincount(seat)) for seat in line_ups.T} == {(3,) * players}
 
 
 def test_ratings_worked_by_hand():
     lifetimes = np.array([[9, 5], [9, 9], [9, 9], [9, 9], [5, 5]])
     healths = np.array([[0, 0], [3, 1], [3, 1], [2, 2], [0, 0]])
-    wins = ratings._wins(np.tile([0, 1], (5, 1)), lifetimes, healths, 2).sum(0)
+    wins = leagues._wins(np.tile([0, 1], (5, 1)), lifetimes, healths, 2).sum(0)
     assert wins.tolist() == [[0, 4], [1, 0]]
-    assert np.diff(ratings._ratings(1000 * wins)) == pytest.approx(-400 * np.log10(4), abs=0.1)
+    assert np.diff(leagues._ratings(1000 * wins)) == pytest.approx(-400 * np.log10(4), abs=0.1)

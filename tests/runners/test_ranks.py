@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from algos.registry import BUILT_IN
+from algos.registry import suited_to
 from runners import evaluate, train
 from runners.errors import UsageError
 from runners.runs.folder import RunFolder
@@ -35,19 +35,19 @@ class Own(A2C):
 SCRIPT = """
 import sys
 import torch
-from algos.registry import BUILT_IN
+from algos.registry import suited_to
 from runners import train
-from runners.checking import tasks
+from runners.studies import lessons
 
 torch.distributed.init_process_group("gloo")
 quiet = {"device": "cpu", "quiet": True, "eval_games": 0, "final_games": 0, "log_every": 512}
 short = {"obs": "vector", "envs": 32, "time_limit": 2, "normalise": True, **quiet}
 short["checkpoint_every"] = "1b"
-for algo in [*BUILT_IN, "own.py"]:
+for algo in [*suited_to("discrete"), "own.py"]:
     train(algo=algo, steps=4096, out=f"zoo/{algo}", **short)
 train(algo="ddqn", steps=2048, schedule_steps=4096, out="halves", **short)
 train(resume="halves", steps=4096, quiet=True)
-train(env=tasks.env_id("LateReward", "vector"), steps=16_000, envs=8, out="learns", **quiet)
+train(env=lessons.env_id("LateReward", "vector"), steps=16_000, envs=8, out="learns", **quiet)
 # Only one rank is out of time, and both must stop.
 train(steps="1b", minutes=[99, 0.005][torch.distributed.get_rank()], out="stops", **short)
 torch.distributed.destroy_process_group()
@@ -95,7 +95,7 @@ def states(folder):
 def test_two_ranks_agree_learn_resume_and_stop_together():
     Path("own.py").write_text(OWN_OPTIMISER)
     two_ranks(".", "-c", SCRIPT)
-    for algo in [*BUILT_IN, "own.py"]:
+    for algo in [*suited_to("discrete"), "own.py"]:
         first, second = states(f"zoo/{algo}")
         assert first["steps"] == 4096
         shared = [

@@ -10,8 +10,8 @@ import pytest
 import torch
 
 from runners import compare, evaluate, sweep, train
+from runners.analysis.games import play
 from runners.config.resolve import resolve
-from runners.envs import open_env
 from runners.errors import RunError, UsageError
 from runners.outputs import renew
 from runners.runs import identity
@@ -94,8 +94,8 @@ def test_an_interrupted_evaluation_keeps_the_earlier_one(run, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(
             loop,
-            "open_env",
-            lambda *a, **k: signal.raise_signal(signal.SIGINT) or open_env(*a, **k),
+            "play",
+            lambda *a, **k: signal.raise_signal(signal.SIGINT) or play(*a, **k),
         )
         assert train(resume="run", final_games=8, quiet=True).signal
     assert run.read_summary()["evaluation"] == earlier

@@ -12,13 +12,13 @@ from runners import evaluate, reproduce_shootout, train
 from runners.config.resolve import resolve
 from runners.errors import UsageError
 from runners.runs.folder import RunFolder
-from runners.shootout import online, study
-from runners.shootout.compiled import Twin, nobody
-from runners.shootout.curves import Curves
-from runners.shootout.findings import FINDINGS
-from runners.shootout.report import write_report
-from runners.shootout.tabular import BINS, EMPTY
-from runners.shootout.trial import Trial, run_trial
+from runners.studies.shootout import online, study
+from runners.studies.shootout.compiled import Twin, nobody
+from runners.studies.shootout.curves import Curves
+from runners.studies.shootout.findings import FINDINGS
+from runners.studies.shootout.report import write_report
+from runners.studies.shootout.tabular import BINS, EMPTY
+from runners.studies.shootout.trial import Trial, run_trial
 from runners.training.trainer import Trainer
 
 PRESETS = ("sarsa-2006", "olgarb-2006", "tabular-q-2006")

@@ -24,7 +24,8 @@ import os, random, signal, sys, time
 from pathlib import Path
 os.environ["NUMBA_THREADING_LAYER"] = "workqueue"  # OpenMP's does not survive a fork
 import psutil
-from runners import cli, train
+from runners import cli
+from runners import train
 from runners.runs.folder import RunFolder
 
 train(obs="vector", steps=64, envs=2, eval_games=0, final_games=1, threads=1, quiet=True)
@@ -85,8 +86,8 @@ def test_workers_that_die_at_once_end_the_run_with_one_line_and_a_save():
             os.kill(worker.pid, signal.SIGKILL)
         *notices, last = process.communicate(timeout=60)[1].splitlines()
     steps = RunFolder("run").read_checkpoint()["steps"]
-    assert (process.returncode, len(notices)) == (1, 2)
-    assert last == f"Error: an env's process died; step {steps:,} is saved in run"
+    assert (process.returncode, len(notices)) == (1, 4)
+    assert last == f"Error: an env's process died with status -9; step {steps:,} is saved in run"
 
 
 FAILS_ONCE = """

@@ -11,9 +11,9 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from algos import Rollout, TimeStep
-from algos.registry import BUILT_IN
+from algos.registry import suited_to
 from runners import evaluate, train
-from runners.envs import open_env
+from runners.analysis.games import play
 from runners.errors import RunError, UsageError
 from runners.runs.folder import RunFolder
 from runners.training import checkpoints, loop
@@ -61,7 +61,7 @@ def crash_at(steps, monkeypatch, /, **settings):
 @pytest.mark.parametrize(
     ("algo", "obs"),
     [
-        *((name, "vector") for name in BUILT_IN),
+        *((name, "vector") for name in suited_to("discrete")),
         *((name, "pixels") for name in ("a2c", "drqn", "sarsa")),
     ],
 )
@@ -245,8 +245,8 @@ def test_a_signal_cuts_an_evaluation_short_and_the_resumed_run_makes_it_up(monke
     with monkeypatch.context() as patch:
         patch.setattr(
             loop,
-            "open_env",
-            lambda *a, **k: signal.raise_signal(signal.SIGTERM) or open_env(*a, **k),
+            "play",
+            lambda *a, **k: signal.raise_signal(signal.SIGTERM) or play(*a, **k),
         )
         assert train(out="cut", **QUICK).signal == signal.SIGTERM
     assert "eval/lifetime" not in metrics("cut")[-1]

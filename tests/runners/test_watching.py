@@ -16,11 +16,11 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from runners import doctor, train, watch
 from runners.errors import UsageError
-from runners.players import Player
 from runners.runs.folder import RunFolder
+from runners.tasks.spacewar.films import Show
+from runners.tasks.spacewar.players import Player
+from runners.tasks.spacewar.playing import action_for
 from runners.training import clips
-from runners.watching.api import action_for
-from runners.watching.films import Show
 from spacewar.kernels.state import ACTIONS
 from spacewar.picture import style
 from spacewar.rules import Rules

@@ -1,0 +1,1 @@
+"""Scoring players, comparing runs over seeds, and showing both."""

@@ -1,1 +1,0 @@
-"""The checks that our algorithms pass, for authors to run on theirs."""

@@ -1,1 +1,0 @@
-"""The commands. Each imports the rest only once it knows that there is work to do."""

@@ -1,1 +1,0 @@
-"""Comparing runs over seeds, after Agarwal et al. (2021)."""

@@ -1,1 +1,0 @@
-"""ViZDoom's Defend the Center, and the study that compares agents on it."""

@@ -1,0 +1,1 @@
+"""What there is to learn. Nothing else in `runners` knows one env from another."""

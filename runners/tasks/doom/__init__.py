@@ -1,0 +1,1 @@
+"""ViZDoom's Defend the Center."""

@@ -1,0 +1,1 @@
+"""Our game, with its players, matches, self-play and leagues."""

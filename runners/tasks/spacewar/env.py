@@ -1,0 +1,117 @@
+"""Spacewar as an `algos.Env`, with the learner in the first seat."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from algos import TimeStep
+from runners.tasks.player_names import SELF
+from runners.tasks.spacewar.match import Match
+from runners.tasks.spacewar.players import Player, line_up, seat_of, spec_of
+from runners.tasks.spacewar.settings import SpacewarConfig
+from spacewar.env import SeatStep
+from spacewar.kernels.state import EVENT_NAMES
+from spacewar.rewards import Weights
+from spacewar.rules import TICK
+
+_ALIVE, _DEATH = EVENT_NAMES.index("alive"), EVENT_NAMES.index("death")
+
+
+class SpacewarEnv:
+    """In `evaluation`, games are played out and every seat's lifetime is tallied."""
+
+    def __init__(
+        self,
+        config: SpacewarConfig,
+        envs: int,
+        device: torch.device,
+        *,
+        evaluation: bool = False,
+        for_graph: bool = False,
+        autopilot: str | None = None,
+    ) -> None:
+        self._device, self._evaluation = device, evaluation
+        self._seat = seat = seat_of(config, autopilot)
+        players = line_up(Player("learner", seat), config, device)
+        self._on_its_own = all(isinstance(player.seat, str) for player in players[1:])
+        options: dict[str, Any] = {"play_out": evaluation, "renderer": config.renderer}
+        if config.renderer == "auto" and for_graph and self._on_its_own:
+            options["renderer"] = "kernel"  # a graph cannot capture OpenGL's calls
+        self.match = match = Match(players, envs, config.rules, device, **options)
+        self.game = game = match.game
+        self.selves = [place for place, name in enumerate(config.opponents, 1) if name == SELF]
+
+        self._latest = game.latest[0]
+        self._events = game.world.event_values
+        if game.device.is_gpu:  # torch's views of the game's memory
+            observation, *rest = self._latest
+            views = {key: torch.as_tensor(array) for key, array in observation.items()}
+            self._latest = SeatStep._make([views, *map(torch.as_tensor, rest)])
+            self._events = torch.as_tensor(self._events)
+            self._actions = torch.as_tensor(game.world.actions)[0]
+
+        self.spec = spec_of(seat, config.rules, len(config.opponents), envs)
+        renderers = [screen.renderer for screen in game.screens.values()]
+        self.description = {"renderer": renderers[0].description} if renderers else {}
+        self.capturable = game.device.is_gpu and self._on_its_own
+        self.capturable &= all(each.name == "kernel" for each in renderers)
+
+    @property
+    def drawing_seconds(self) -> float:
+        return self.game.drawing_seconds
+
+    def reset(self, seed: tuple[int, ...], first_game: int = 0) -> None:
+        self.match.reset(seed, first_game)
+
+    def current(self) -> TimeStep:
+        observation, *rest = self._latest
+        seen = {key: self._copy(view) for key, view in observation.items()}
+        step = TimeStep._make([seen, *map(self._copy, rest)])
+        if not self._evaluation:
+            return step
+        if self._on_its_own:
+            opponents = self._copy(self._events[:, 1:, _ALIVE])
+        else:
+            opponents = torch.from_numpy(self.match.take_ticks_alive()[:, 1:]).to(self._device)
+        return step._replace(tallies=torch.cat([step.tallies, opponents], dim=1))
+
+    def _copy(self, view: Any) -> Tensor:
+        if self.game.device.is_gpu:
+            return view.clone()
+        copy = torch.from_numpy(view.copy())  # for small arrays, much quicker than torch's copy
+        return copy if self._device.type == "cpu" else copy.to(self._device)
+
+    def step(self, actions: Tensor) -> TimeStep:
+        if not self._on_its_own:
+            chosen = {0: actions.cpu().numpy()}
+            while 0 not in self.match.step(chosen):
+                pass
+        elif self.game.device.is_gpu:
+            self._actions.copy_(actions)
+            self.game.advance()
+        else:
+            self.game.step({0: actions.cpu().numpy()})
+        return self.current()
+
+    def scores(self, tallies: Tensor) -> dict[str, Tensor]:
+        scores = {"lifetime": tallies[..., _ALIVE] * TICK, "survived": 1 - tallies[..., _DEATH]}
+        for place, ticks in enumerate(tallies[..., len(EVENT_NAMES) :].unbind(-1)):
+            scores[f"opponent_{place}"] = ticks * TICK
+        if isinstance(self._seat.reward, Weights):
+            for name, weight in self._seat.reward.model_dump().items():
+                if weight:
+                    scores[f"return_{name}"] = weight * tallies[..., EVENT_NAMES.index(name)]
+        return scores
+
+    def state_dict(self) -> dict[str, Any]:
+        arrays = {name: torch.from_numpy(array) for name, array in self.game.snapshot().items()}
+        return arrays | {f"memory_{place}": each for place, each in self.match.memories.items()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.game.restore({name: tensor.numpy() for name, tensor in state.items()})
+        for place, memory in self.match.memories.items():
+            memory.copy_(state[f"memory_{place}"])
+
+    def close(self) -> None:
+        self.game.close()

@@ -1,1 +1,0 @@
-"""Seeing a player play: in a window, in a file, or against a person."""
