@@ -31,7 +31,10 @@ from runners.seeds import Stream
 from runners.tasks.registry import task_for
 from runners.training.trainer import Trainer
 
-OURS: dict[str, dict[str, Any]] = {"vector": {"steps": "500k"}, "pixels": {"steps": "1500k"}}
+OURS: dict[str, dict[str, Any]] = {
+    "vector": {"steps": "300k", "envs": 128},
+    "pixels": {"steps": "1600k"},
+}
 _SB3 = {"algo": "ppo", "n_epochs": 2, "batch_size": 1024, "gamma": 0.98, "gae_lambda": 0.9}
 _SB3 |= {"vf_coef": 2.0, "max_grad_norm": 1.0, "n_steps": 32}
 THEIRS: dict[str, dict[str, Any]] = {

@@ -132,6 +132,7 @@ def graph_matches_eager(config: Config) -> Iterator[Result]:
     weights = []
     for graphs in (True, False):
         changes = {"device": "cuda", "graphs": graphs, "schedule_steps": steps}
+        changes |= {"renderer": "kernel"}  # as in a graph; OpenGL's frames differ a little
         with closing(Trainer(config.model_copy(update=changes))) as trainer:
             if trainer.captures != graphs:
                 return

@@ -15,7 +15,7 @@ from algos.parts.replay import Replay
 from runners import hardware
 from runners.analysis.evaluation import batch_size
 from runners.analysis.games import Interrupted, play
-from runners.errors import CannotOpen, RunError, WorkerDied
+from runners.errors import CannotOpen, RunError, UsageError, WorkerDied
 from runners.runs.folder import RunFolder
 from runners.seeds import Stream
 from runners.training.checkpoints import Checkpoints
@@ -172,6 +172,8 @@ class Loop:
         except CannotOpen:  # as with a simulator of which there is only one
             self._scored_at_once = trainer.env.spec.envs
             return trainer.lent_env()
+        except UsageError as error:  # it worked for training, which is worth saving
+            raise WorkerDied(f"the env that scores failed with {error}") from error
 
     def _save(self, log: Log | None) -> None:
         notes = {"seconds": self.seconds, "owes_line": self._owes_line}

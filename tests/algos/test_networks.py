@@ -52,7 +52,7 @@ def test_a_dueling_head_gives_the_same_values_alone_and_in_a_batch():
 
 
 def test_a_normaliser_matches_all_its_data_even_one_value_at_a_time():
-    normaliser, data = Normaliser("vector", 3), torch.randn(41, 3) * 5 + 20
+    normaliser, data = Normaliser("vector", torch.zeros(3)), torch.randn(41, 3) * 5 + 20
     normaliser.update(data[:1])
     assert normaliser(data).isfinite().all()
     for part in data[1:].split(7):

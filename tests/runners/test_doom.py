@@ -21,7 +21,6 @@ from runners.config.resolve import resolve
 from runners.errors import RunError, UsageError
 from runners.studies.doom import _FINDINGS, write_report
 from runners.tasks.registry import task_for
-from runners.training.agent import build_algorithm
 
 CPU, ATTACK = torch.device("cpu"), 2
 SMALL = {"env": "doom", "envs": 2, "threads": 1, "device": "cpu", "final_games": 2, "quiet": True}
@@ -69,18 +68,17 @@ def test_the_best_preset_sees_the_horizon_unshrunk_and_pays_more_for_a_bullet():
     assert {0, 0.6} <= set(costs) <= {0, 0.1, 0.6, 0.7}
 
 
-def test_every_deep_algorithm_takes_finite_steps_on_it(make_trainer):
-    trainer = make_trainer(env="doom", envs=2)
-    for algo in suited_to("discrete"):
-        replay = {"replay_size": 1000} if algo in ("ddqn", "dueling", "c51", "drqn") else {}
-        small = replay | ({"batch_size": 8} if replay or algo == "reinforce" else {})
-        trainer.config = resolve({"algo": algo, "env": "doom", "envs": 2, "cycle": 16} | small)
-        trainer.algorithm = build_algorithm(trainer.config, trainer.env.spec, CPU)
-        before = torch.cat([each.flatten() for each in trainer.algorithm.parameters()])
-        for _ in range(12 if algo == "reinforce" else 2):
-            trainer.cycle()
-        after = torch.cat([each.flatten() for each in trainer.algorithm.parameters()])
-        assert 0 < (after - before).abs().max() < 1, algo
+@pytest.mark.slow
+@pytest.mark.parametrize("algo", suited_to("discrete"))
+def test_every_deep_algorithm_takes_finite_steps_on_it(make_trainer, algo):
+    replay = {"replay_size": 1000} if algo in ("ddqn", "dueling", "c51", "drqn") else {}
+    small = replay | ({"batch_size": 8} if replay or algo == "reinforce" else {})
+    trainer = make_trainer(algo=algo, env="doom", envs=2, cycle=16, **small)
+    before = torch.cat([each.flatten() for each in trainer.algorithm.parameters()])
+    for _ in range(12 if algo == "reinforce" else 2):
+        trainer.cycle()
+    after = torch.cat([each.flatten() for each in trainer.algorithm.parameters()])
+    assert 0 < (after - before).abs().max() < 1
 
 
 @pytest.mark.slow
@@ -107,7 +105,7 @@ def test_runs_report_kills_record_and_make_the_studys_report():
     watch("study/a", out="doom.gif", seconds=1)
     assert Image.open("doom.gif").n_frames > 10
     assert {path.name for path in Path().iterdir()} == {"study", "doom.gif"}
-    with pytest.raises(UsageError, match="unknown setting"):
+    with pytest.raises(UsageError, match="a setting of Doom"):
         resolve({"doom.frames": 2})
 
 

@@ -33,6 +33,18 @@ def test_a_graph_learns_what_eager_cycles_do(algo, settings):
     assert result.passed, result.detail
 
 
+@pytest.mark.parametrize("algo", ["ppo", "ddqn"])
+def test_a_torch_env_is_part_of_the_graph(algo):
+    (result,) = graph_matches_eager(resolve({"algo": algo, "env": str(EXAMPLES / "catch.py")}))
+    assert result.passed, result.detail
+
+
+@pytest.mark.parametrize("algo", ["ppo", "sac"])
+def test_continuous_actions_are_learned_on_a_gpu(algo):
+    task = {"env": lessons.env_id("Match-dial"), "steps": 20_000}
+    assert learned_return({"algo": algo, "device": "cuda", **task}) >= 0.9
+
+
 @pytest.mark.parametrize("algo", suited_to("discrete"))
 def test_each_algorithm_learns_on_a_gpu(algo):
     task = {"env": lessons.env_id("Match", "both"), "steps": 20_000}

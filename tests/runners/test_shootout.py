@@ -49,11 +49,11 @@ def test_the_compiled_path_makes_the_zoos_updates(preset, changes, monkeypatch):
 
     monkeypatch.setattr(algos.sarsa, "explore", as_the_kernel_chose)
     sums, finished = np.zeros((1, 12), np.float32), np.zeros((1, 1, 12), np.float32)
-    steps, networks = [source._scaled(env.current())], set()
+    steps, networks = [source.collector.rewards.scaled(env.current())], set()
     ends = set()
     while len(steps) < 400 or not {(True, False), (False, True)} <= ends:  # a death and a cut-off
         online.play(env.game.world, twin.learner, nobody(), sums, finished, 1)
-        steps.append(source._scaled(env.current()))
+        steps.append(source.collector.rewards.scaled(env.current()))
         zoo.observe(steps[-2], torch.tensor(env.game.world.actions[0]), steps[-1])
         networks.add(int(twin.learner.settings["network"][0]))
         ends.add((bool(steps[-1].terminated), bool(steps[-1].truncated)))

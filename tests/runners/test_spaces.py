@@ -177,14 +177,14 @@ def test_distributions_agree_with_torchs():
     drawn = Gaussian(3).sample(outputs)
     found = Gaussian(3).log_probability_and_entropy(outputs, drawn)
     torch.testing.assert_close(found, (gaussian.log_prob(drawn), gaussian.entropy()))
-    assert -found[0].mean() == pytest.approx(found[1].mean(), abs=0.1)
+    assert -found[0].mean().item() == pytest.approx(found[1].mean().item(), abs=0.1)
 
     drawn = Categoricals((2, 4)).sample(outputs)
     parts = [theirs.Categorical(logits=each) for each in outputs.split([2, 4], dim=1)]
     log_probability = sum(part.log_prob(drawn[:, place]) for place, part in enumerate(parts))
     found = Categoricals((2, 4)).log_probability_and_entropy(outputs, drawn)
     torch.testing.assert_close(found, (log_probability, sum(part.entropy() for part in parts)))
-    assert -found[0].mean() == pytest.approx(found[1].mean(), abs=0.05)
+    assert -found[0].mean().item() == pytest.approx(found[1].mean().item(), abs=0.05)
 
 
 @pytest.mark.parametrize("noise", [0, 1 - 2**-24])

@@ -212,7 +212,7 @@ def test_episode_statistics_worked_by_hand():
     ]
     for loss, steps in enumerate(cycles):
         rollout = Rollout([reset, *steps], [torch.zeros(1)] * len(steps))
-        statistics.add(rollout, {"loss": torch.tensor(float(loss))})
+        statistics.add(rollout, rollout.reward, {"loss": torch.tensor(float(loss))})
     assert statistics.take(lambda tallies: {"tally": tallies[0]}) == pytest.approx(
         {
             "loss": 1,

@@ -50,7 +50,9 @@ class GymTask(Task):
             found = makers.from_file(config.env, config.options, scores)
         else:
             found = makers.from_id(config.env, config.options, scores, config.preprocess)
-        needs_copies = use == "watching" or config.episode_limit or config.processes == "always"
+        # A vector env has one random stream, so its games would depend on the batch's size.
+        singly = use == "watching" or (scores and not plugins.is_file(config.env))
+        needs_copies = singly or config.episode_limit or config.processes == "always"
         if found.single and (needs_copies or not found.batch):
             refuse = partial(self.refuse_oversized, device=device)
             return open_copies(config, found, envs, device, use, refuse)
