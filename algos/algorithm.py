@@ -106,9 +106,14 @@ class Policy(nn.Module):
         """Return actions and the next state.
 
         `state` is [envs, state_size], to be forgotten where `first`. `noise` is
-        [envs, *noise_shape], uniform on [0, 1), and the only source of chance.
+        [envs, *noise_shape], uniform on [0, 1), and the only source of chance. It is None
+        when the likeliest actions are wanted.
         """
         raise NotImplementedError
+
+    def outputs(self, observation: Observation, state: Tensor, first: Tensor) -> dict[str, Tensor]:
+        """Optional: what it makes of an observation, by name, for people to look at."""
+        raise NotImplementedError(f"{type(self).__name__} defines no `outputs`")
 
 
 class Algorithm(nn.Module):

@@ -34,6 +34,21 @@ def load(name: str) -> type[Algorithm]:
     return available()[name].load()
 
 
+def name_of(kind: type) -> str | None:
+    path = f"{kind.__module__}:{kind.__qualname__}"
+    return next((name for name, point in available().items() if point.value == path), None)
+
+
+def lineage(kind: type[Algorithm]) -> list[str]:
+    """The names whose presets it takes, from its nearest built-in ancestor's to its own."""
+    names: list[str] = []
+    for name in filter(None, map(name_of, kind.__mro__)):
+        names.insert(0, name)
+        if name in BUILT_IN:
+            break
+    return names
+
+
 def suited_to(kind: ActionKind) -> list[str]:
     """The built-in algorithms that take these actions."""
     return [name for name in BUILT_IN if kind in load(name).action_kinds]

@@ -44,6 +44,9 @@ class Squashed(Policy):
     ) -> tuple[Tensor, Tensor]:
         return self.gaussian.choose(self.network.outputs(observation), noise).tanh(), state
 
+    def outputs(self, observation: Observation, state: Tensor, first: Tensor) -> dict[str, Tensor]:
+        return self.gaussian.named(self.network.outputs(observation))
+
     def draw(self, observation: Observation) -> tuple[Tensor, Tensor]:
         """Actions and their log probabilities, both with gradients."""
         outputs = self.network.outputs(observation)

@@ -120,11 +120,16 @@ def channels_last(model: Any) -> Any:
 
 
 def peer(config: Config, env: BatchedGame, bfloat16: bool) -> Any:
-    """With the layers, batch and number of updates of `config`."""
+    return alike(config, env, SameLayers, {"config": config, "env": env, "bfloat16": bfloat16})
+
+
+def alike(config: Config, env: VecEnv, extractor: type, options: dict[str, Any]) -> Any:
+    """With these layers, and the batch and number of updates of `config`."""
     ours: Any = config.learner
-    layers = {
-        "features_extractor_class": SameLayers,
-        "features_extractor_kwargs": {"config": config, "env": env, "bfloat16": bfloat16},
+    critic = {"share_features_extractor": False} if getattr(ours, "separate_critic", 0) else {}
+    layers = critic | {
+        "features_extractor_class": extractor,
+        "features_extractor_kwargs": options,
         "net_arch": [],
         "normalize_images": False,
     }

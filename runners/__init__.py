@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from runners.studies.env_checks import check_env as check_env
     from runners.studies.shootout.study import reproduce_shootout as reproduce_shootout
     from runners.sweeps.api import sweep as sweep
+    from runners.sweeps.searching import search as search
     from runners.tasks.spacewar.leagues import league as league
     from runners.tasks.spacewar.playing import play as play
     from runners.training.api import train as train
@@ -37,6 +38,7 @@ _HOMES = {
     "play": "runners.tasks.spacewar.playing",
     "reproduce_doom": "runners.studies.doom",
     "reproduce_shootout": "runners.studies.shootout.study",
+    "search": "runners.sweeps.searching",
     "sweep": "runners.sweeps.api",
     "train": "runners.training.api",
     "watch": "runners.analysis.watching",

@@ -58,7 +58,7 @@ def new_file(out: str | Path) -> Iterator[Path]:
         yield partial
 
 
-def renew(path: Path, save: Callable[[Path], object]) -> None:
+def renew(path: Path, save: Callable[[Path], object]) -> Path:
     """Make a file again. If the one there is not as we left it, ours goes beside it."""
     ledger = path.with_name(".written")
     ours = set(ledger.read_text().split()) if ledger.exists() else set()
@@ -74,6 +74,7 @@ def renew(path: Path, save: Callable[[Path], object]) -> None:
         fresh.unlink(missing_ok=True)
     if free != path:
         logging.getLogger(__name__).warning("Kept your %s, and wrote %s", path, free.name)
+    return free
 
 
 def _digest(path: Path) -> str:

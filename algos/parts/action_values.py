@@ -68,6 +68,9 @@ class Greedy(Policy):
         outputs, state = self.network(observation, state, first)
         return self.values(outputs).argmax(dim=-1), state
 
+    def outputs(self, observation: Observation, state: Tensor, first: Tensor) -> dict[str, Tensor]:
+        return {"q_values": self.values(self.network(observation, state, first)[0])}
+
 
 def of_action(outputs: Tensor, actions: Tensor) -> Tensor:
     """[..., actions, atoms] to [..., atoms]."""

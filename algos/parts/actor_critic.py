@@ -46,6 +46,10 @@ class ActorCritic(Policy):
         outputs, state = self.network(observation, state, first)
         return self.distribution.choose(self.split(outputs)[0], noise), state
 
+    def outputs(self, observation: Observation, state: Tensor, first: Tensor) -> dict[str, Tensor]:
+        logits, values = self.split(self.network(observation, state, first)[0])
+        return self.distribution.named(logits) | {"values": values}
+
 
 class Acted(NamedTuple):
     logits: Tensor  # [T, envs, outputs]; or whatever else the distribution reads

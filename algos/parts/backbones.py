@@ -1,7 +1,11 @@
 """What every encoder is wrapped in: input normalisation, precision and a known width."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
 import torch
 from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from algos.contracts import Observation, Shapes, blank
 from algos.fused.sequence import Fused
@@ -74,7 +78,9 @@ class Backbone(nn.Module):
             if normalise and part.is_floating_point() and key not in sets
         )
         self._vectors = [key for key, part in examples.items() if part.ndim == 2]
-        features = encoder(examples | {key: examples[key].float() for key in self._vectors})
+        self._batch_norms = [each for each in encoder.modules() if isinstance(each, _BatchNorm)]
+        with self._running_statistics():
+            features = encoder(examples | {key: examples[key].float() for key in self._vectors})
         if features.ndim != 2:
             raise ValueError(f"a backbone must return [envs, features], not {list(features.shape)}")
         self.width: int = features.shape[1]
@@ -86,6 +92,20 @@ class Backbone(nn.Module):
             inputs[key] = normaliser(inputs[key])
         for key in self._vectors:  # only now, so that large float64 readings keep their differences
             inputs[key] = inputs[key].float()
+        if self._batch_norms and self.training and len(inputs[self.keys[0]]) == 1:
+            with self._running_statistics():  # a batch of one has none of its own
+                return self._encode(inputs)
+        return self._encode(inputs)
+
+    @contextmanager
+    def _running_statistics(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            for layer in self._batch_norms:
+                stack.callback(layer.train, layer.training)
+                layer.eval()
+            yield
+
+    def _encode(self, inputs: Observation) -> Tensor:
         if not self.autocasts:
             return self.encoder(inputs)
         with torch.autocast(inputs[self.keys[0]].device.type, torch.bfloat16, cache_enabled=False):

@@ -16,8 +16,11 @@ class Distribution(Protocol):
     size: int  # of the outputs that it reads
     noise_shape: tuple[int, ...]
 
-    def choose(self, outputs: Tensor, noise: Tensor) -> Tensor:
-        """The actions of evaluation, from uniform noise."""
+    def choose(self, outputs: Tensor, noise: Tensor | None) -> Tensor:
+        """The actions of evaluation, from uniform noise; or without any, the likeliest."""
+
+    def named(self, outputs: Tensor) -> dict[str, Tensor]:
+        return {"logits": outputs}
 
     def sample(self, outputs: Tensor) -> Tensor:
         """The actions of training."""
@@ -36,7 +39,7 @@ class Categorical(Distribution):
     def __init__(self, choices: int) -> None:
         self.size, self.noise_shape = choices, ()
 
-    def choose(self, outputs: Tensor, noise: Tensor) -> Tensor:
+    def choose(self, outputs: Tensor, noise: Tensor | None) -> Tensor:
         return sample(outputs, noise)
 
     def log_probability_and_entropy(
@@ -51,8 +54,9 @@ class Categoricals(Distribution):
     def __init__(self, choices: tuple[int, ...]) -> None:
         self.size, self.noise_shape, self._choices = sum(choices), (len(choices),), list(choices)
 
-    def choose(self, outputs: Tensor, noise: Tensor) -> Tensor:
-        parts = map(sample, outputs.split(self._choices, dim=-1), noise.unbind(-1))
+    def choose(self, outputs: Tensor, noise: Tensor | None) -> Tensor:
+        draws = [None] * len(self._choices) if noise is None else noise.unbind(-1)
+        parts = map(sample, outputs.split(self._choices, dim=-1), draws)
         return torch.stack(list(parts), dim=-1)
 
     def log_probability_and_entropy(
@@ -75,8 +79,12 @@ class Gaussian(Distribution):
         mean, log_deviation = outputs.chunk(2, dim=-1)
         return mean, log_deviation.clamp(-5, 2)
 
-    def choose(self, outputs: Tensor, noise: Tensor) -> Tensor:
+    def choose(self, outputs: Tensor, noise: Tensor | None) -> Tensor:
         return self.split(outputs)[0]
+
+    def named(self, outputs: Tensor) -> dict[str, Tensor]:
+        mean, log_deviation = self.split(outputs)
+        return {"means": mean, "deviations": log_deviation.exp()}
 
     def sample(self, outputs: Tensor) -> Tensor:
         mean, log_deviation = self.split(outputs)
@@ -97,8 +105,10 @@ def distribution_for(spec: EnvSpec) -> Distribution:
     return Categoricals(spec.choices) if spec.choices else Gaussian(spec.actions)
 
 
-def sample(logits: Tensor, noise: Tensor) -> Tensor:
+def sample(logits: Tensor, noise: Tensor | None) -> Tensor:
     """Draw from softmax(logits) by inverting its distribution function at uniform `noise`."""
+    if noise is None:
+        return logits.argmax(dim=-1)
     # With the actions outermost, each operation runs along the envs, and vectorises.
     below = logits.T.softmax(dim=0).cumsum(dim=0)
     return (below <= noise * below[-1]).sum(dim=0)  # a total short of 1 must not reach illegal ones

@@ -100,8 +100,10 @@ class WithCritic(Network):
 
 
 @torch.no_grad()
-def follow(target: nn.Module, online: nn.Module, rate: float) -> None:
+def follow(target: nn.Module, online: nn.Module, rate: Tensor | float) -> None:
     """Move a target network's weights `rate` of the way to the online one's; copy the buffers."""
-    torch._foreach_lerp_(list(target.parameters()), list(online.parameters()), rate)
+    weights: list[Tensor] = list(target.parameters())
+    rates: Any = [rate] * len(weights) if torch.is_tensor(rate) else rate
+    torch._foreach_lerp_(weights, list(online.parameters()), rates)
     for stale, fresh in zip(target.buffers(), online.buffers(), strict=True):
         stale.copy_(fresh)

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from algos.algorithm import Algorithm, Count, Fraction, Metrics, NonNegative, Setup
+from algos.algorithm import Algorithm, Count, Fraction, Metrics, NonNegative, Setup, Size
 from algos.contracts import Rollout, TimeStep
+from algos.parts import ranks
 from algos.parts.action_values import DuelingHeadSettings, ExplorationSettings, Greedy, explore
 from algos.parts.losses import masked_mean
 from algos.parts.network import follow
@@ -25,6 +26,10 @@ class QSettings(ExplorationSettings, DuelingHeadSettings):
     n_step: Count = 3
     target_rate: Fraction = 0.02
     """How far the target network moves towards the online one after each gradient step."""
+    target_every: Size = 0
+    """Copy the online network after this many gradient steps, in place of `target_rate`."""
+    learning_starts: Size = 0
+    """Transitions to store before the weights first move."""
     prioritised: bool = False
     priority_alpha: Fraction = 0.5
     priority_beta: Fraction = 0.4
@@ -86,19 +91,31 @@ class QLearner(Algorithm):
         self._states = []
         if self.priorities is not None:
             self.priorities.welcome(self.replay, settings.cycle)
-        for _ in range(settings.updates):
+        for update in range(settings.updates):
             if self.priorities is None:
                 index, weights = self.replay.sample(settings.batch_size, self.span)
             else:
                 beta = linear(settings.priority_beta, 1, progress)
                 index, weights = self.priorities.sample(settings.batch_size, beta)
+            if settings.learning_starts:
+                weights = weights * (self._stored() >= settings.learning_starts)
             fit = self.fit(index)
             if self.priorities is not None:
                 self.priorities.update(index, fit.priorities.detach())
             metrics = self.optimiser.minimise(masked_mean(fit.losses * weights, fit.valid))
-            follow(self.target, self.policy.network, settings.target_rate)
+            follow(self.target, self.policy.network, self._target_rate(update))
         return metrics | {
             "learner/mean_q": masked_mean(fit.values.detach(), fit.valid),
             "learner/td_error": masked_mean(fit.errors.detach(), fit.valid),
             "learner/epsilon": settings.epsilon(progress),
         }
+
+    def _stored(self) -> Tensor:
+        return self.replay.written * (self.setup.spec.envs * ranks.count())
+
+    def _target_rate(self, update: int) -> Tensor | float:
+        settings = self.settings
+        if not settings.target_every:
+            return settings.target_rate
+        updates = (self.replay.written // settings.cycle - 1) * settings.updates + update + 1
+        return (updates % settings.target_every == 0).float()

@@ -1,116 +1,195 @@
 """`spacewar compare` as a function."""
 
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from runners.analysis import estimates, plots, records, tables
-from runners.analysis.estimates import bounds, chance_of_beating, interquartile_mean
-from runners.analysis.records import Record
+from runners.analysis import figures, grouping, records, standings, tables
+from runners.analysis.grouping import Groups
+from runners.analysis.standings import Standings, as_interval
 from runners.errors import UsageError, choose
 from runners.outputs import new_file, unused
-from runners.tasks import registry
 
-_LAST_SHARE = 0.1  # of a run's steps, over which its score is the mean
-_AXES = {"step": "Steps", "minutes": "Minutes of training", "episodes": "Episodes"}
-_KINDS = (".png", ".pdf", ".svg", ".csv", ".md")
-Groups = dict[str, list[Record]]
+_KINDS = (".png", ".pdf", ".svg", ".csv", ".md", ".tex")
 
 
 @dataclass(frozen=True)
 class Comparison:
-    figure: Figure
-    groups: list[dict[str, Any]]  # best first: name, seeds, steps, minutes, iqm, low, high
-    pairs: list[dict[str, Any]]  # a, b, chance, low, high
-    winner: str | None
-    text: str  # all of it, as Markdown
+    """What `compare` found."""
+
+    tasks: dict[str, Standings]
+    overall: Standings | None
+    panels: list[figures.Panel]
+
+    @property
+    def winner(self) -> str | None:
+        """The best group; or with several tasks, the learner that is best over them all."""
+        if len(self.tasks) == 1:
+            return next(iter(self.tasks.values())).winner
+        return self.overall.winner if self.overall else None
+
+    @cached_property
+    def groups(self) -> list[dict[str, Any]]:
+        """By task, best first: `name`, `task`, `seeds`, `steps`, `minutes` and `score`."""
+        return [
+            {
+                "name": name if len(self.tasks) == 1 else f"{name} on {task}",
+                "task": task,
+                "learner": name,
+                "seeds": len(group),
+                "steps": each.steps,
+                "minutes": float(np.mean([_minutes(run, each.steps) for run in group])),
+                "metric": each.metric,
+                "score": as_interval(each.estimates.get(name)),
+            }
+            for task, each in self.tasks.items()
+            for name, group in each.groups.items()
+        ]
+
+    @cached_property
+    def differences(self) -> dict[str, list[Any]]:
+        """Every setting that differs, with its value in each of `groups`."""
+        groups = [group for each in self.tasks.values() for group in each.groups.values()]
+        return grouping.differences([group[0].settings for group in groups])
+
+    @cached_property
+    def figure(self) -> Figure:
+        """A Matplotlib figure."""
+        return figures.draw(self.panels, list(dict.fromkeys(row["learner"] for row in self.groups)))
+
+    @cached_property
+    def text(self) -> str:
+        """All of it, as Markdown."""
+        parts = []
+        for task, each in self.tasks.items():
+            rows = [row for row in self.groups if row["task"] == task]
+            parts += [f"## {task}\n"] * (len(self.tasks) > 1)
+            parts += [_method(each), tables.markdown(map(_cells, rows)), *_findings(each)]
+        if self.overall:
+            parts += ["## Over all tasks\n", tables.markdown(self._overall_cells())]
+            parts += _findings(self.overall)
+        elif len(self.tasks) > 1:
+            parts += [
+                "These tasks differ and share no two learners, so nothing is ranked across them.\n"
+            ]
+        if self.differences:
+            names = [row["name"] for row in self.groups]
+            rows = [
+                {"Setting that differs": key.removeprefix("learner.")}
+                | {name: "" if x is None else x for name, x in zip(names, values, strict=True)}
+                for key, values in self.differences.items()
+            ]
+            parts.insert(0, tables.markdown(rows))
+        return "\n".join(parts)
+
+    def as_json(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        found: dict[str, Any] = {
+            "groups": self.groups,
+            "differences": self.differences,
+            "winner": self.winner,
+            "tasks": {task: _summary(each) for task, each in self.tasks.items()},
+        }
+        if self.overall:
+            means = {name: as_interval(each) for name, each in self.overall.estimates.items()}
+            found["overall"] = {"interquartile_means": means} | _summary(self.overall)
+        return found
 
     def save(self, out: str | Path) -> None:
+        """As .png, .pdf, .svg, .csv, .md or .tex. It never replaces a file."""
         kind = _kind(out)
         with new_file(out) as partial:
-            if kind == ".md":
-                partial.write_text(self.text, encoding="utf-8")
+            if kind in (".md", ".tex"):
+                partial.write_text(self.text if kind == ".md" else self._latex(), encoding="utf-8")
             elif kind == ".csv":
-                tables.write_csv(self.groups, partial)
+                keys = ("name", "seeds", "steps", "minutes")
+                rows = [{key: row[key] for key in keys} | row["score"] for row in self.groups]
+                tables.write_csv(rows, partial)
             else:
                 self.figure.savefig(partial, format=kind[1:])
+
+    def _latex(self) -> str:
+        several = len(self.tasks) > 1
+        rows = [({"Task": row["task"]} if several else {}) | _cells(row) for row in self.groups]
+        return tables.latex(rows) + (
+            f"\n{tables.latex(self._overall_cells())}" if self.overall else ""
+        )
+
+    def _overall_cells(self) -> list[dict[str, Any]]:
+        assert self.overall
+        return [
+            {"Group": name, "Interquartile mean, normalised": _shown(as_interval(each), ".3f")}
+            for name, each in self.overall.estimates.items()
+        ]
 
 
 def compare(
     *runs: str | Path,
     metric: str | None = None,
-    smoothing: float | str = 0.05,
     lower_is_better: bool = False,
+    labels: Mapping[str, str] | None = None,
+    ranges: Mapping[str, Sequence[float | str]] | None = None,
+    panel: Iterable[str] | str = (),
+    smoothing: float | str = 0.05,
     out: Iterable[str | Path] | str | Path = (),
 ) -> Comparison:
-    """Group runs, or folders of runs, by their settings, and compare the groups over seeds."""
+    """Group runs, or folders of runs, by their settings, and compare the groups over seeds.
+
+    `labels` renames a group or a task, given by its name or its folder. `ranges` has, for a task,
+    the scores that are normalised to 0 and 1. `panel` chooses among the figure's panels.
+    """
     outs = [out] if isinstance(out, str | Path) else list(out)
     for each in outs:
         _kind(unused(each))
-    smoothing = _share(smoothing)
-    found = records.find(runs)
-    logged = [key for key in found[0].columns if all(_has(record, key) for record in found)]
-    metric = choose("metric", metric or _headline(found), logged)
-    notes: list[str] = []
-    groups = {name: _one_a_seed(name, each, notes) for name, each in records.grouped(found).items()}
-    if differences := records.task_differences(found):
-        notes.append(f"These runs' tasks differ, in {', '.join(differences)}.")
-
+    if not 0 <= (share := _number(smoothing)) <= 1:
+        raise UsageError(f"smoothing must be from 0 to 1, not {smoothing!r}")
+    by_task = grouping.by_task(records.find(runs))
+    grouped = _labelled(
+        {task: grouping.by_learner(each) for task, each in by_task.items()}, labels or {}
+    )
     sign = -1 if lower_is_better else 1
-    scores = {name: _scores(each, metric) for name, each in groups.items()}
-    order = sorted(scores, key=lambda name: -sign * interquartile_mean(scores[name]))
-    rows = [_row(name, groups[name], scores[name]) for name in order]
-    pairs = [
-        {"a": a, "b": b}
-        | _estimate("chance", chance_of_beating, sign * scores[a], sign * scores[b])
-        for a, b in combinations(order, 2)
-    ]
-    for row in rows[:-1]:
-        row |= {"chance_over_next": next(p["chance"] for p in pairs if p["a"] == row["name"])}
-    winner, verdict = _verdict(rows, pairs)
-    figure = draw({name: groups[name] for name in order}, metric, smoothing)
-    text = _as_text(metric, rows, pairs, [*notes, verdict])
-    comparison = Comparison(figure, rows, pairs, winner, text)
+    tasks = {task: standings.on_one_task(each, metric, sign) for task, each in grouped.items()}
+    ends = {choose("task", task, tasks): _ends(task, each) for task, each in (ranges or {}).items()}
+    overall = standings.over_tasks(tasks, ends)
+    panels = figures.panels_of(tasks, overall, share)
+    chosen = [panel] if isinstance(panel, str) else list(panel) or list(panels)
+    comparison = Comparison(tasks, overall, [panels[choose("panel", x, panels)] for x in chosen])
     for each in outs:
         comparison.save(each)
     return comparison
 
 
-def draw(
-    groups: Groups, metric: str, smoothing: float, along: Sequence[str] = ("step", "minutes")
-) -> Figure:
-    figure, all_axes = plots.panels(len(along))
-    for axes, axis in zip(all_axes, along, strict=True):
-        for name, group in groups.items():
-            grid, runs = estimates.on_one_grid([r.series(metric, axis) for r in group], smoothing)
-            label = f"{name} ({len(group)} seed{'s' * (len(group) > 1)})"
-            plots.curve(
-                axes, grid, interquartile_mean(runs), bounds(interquartile_mean, runs), label
-            )
-        if axis == "minutes":
-            axes.set_xlabel(_AXES[axis])
-        else:
-            plots.counts_along(axes, _AXES[axis])
-        axes.set_xlim(left=0)
-    titles = {f"episode/{kind.headline}": kind.headline_title for kind in registry.kinds()}
-    all_axes[0].set_ylabel(titles.get(metric, metric), parse_math=False)
-    plots.legend(figure, all_axes[0], loc="outside upper center", ncols=min(len(groups), 3))
-    plots.footnote(
-        figure,
-        "Interquartile mean over seeds, with a 95% bootstrap band if there are at least three. "
-        f"Smoothed by a trailing mean over {100 * smoothing:g}% of the run.",
-    )
-    return figure
+def _labelled(tasks: dict[str, Groups], labels: Mapping[str, str]) -> dict[str, Groups]:
+    unused_labels = dict.fromkeys(labels)
 
+    def label(name: str, group: list[records.Record]) -> str:
+        for key, text in labels.items():
+            folder = Path(key).expanduser().resolve()
+            if key == name or (
+                group and all(run.path.resolve().is_relative_to(folder) for run in group)
+            ):
+                unused_labels.pop(key, None)
+                return text
+        return name
 
-def _headline(found: list[Record]) -> str:
-    names = {registry.kind_of(record.settings["env"]).headline for record in found}
-    return f"episode/{names.pop() if len(names) == 1 else 'return'}"
+    def renamed(named: dict[str, Any], are_groups: bool) -> dict[str, Any]:
+        found = {label(name, each if are_groups else []): each for name, each in named.items()}
+        if len(found) < len(named):
+            raise UsageError(f"two of {', '.join(named)} would have the same label")
+        return found
+
+    result = renamed({task: renamed(groups, True) for task, groups in tasks.items()}, False)
+    for key in unused_labels:
+        if not Path(key).expanduser().is_dir():
+            names = dict.fromkeys([*(name for each in tasks.values() for name in each), *tasks])
+            raise UsageError(f"no group or task is named {key!r}; choose from {', '.join(names)}")
+    return result
 
 
 def _kind(out: str | Path) -> str:
@@ -119,98 +198,59 @@ def _kind(out: str | Path) -> str:
     return kind
 
 
-def _share(smoothing: float | str) -> float:
+def _number(text: float | str) -> float:
     try:
-        if 0 <= float(smoothing) <= 1:
-            return float(smoothing)
+        return float(text)
     except ValueError:
-        pass
-    raise UsageError(f"smoothing must be from 0 to 1, not {smoothing!r}")
+        return math.nan
 
 
-def _has(record: Record, metric: str) -> bool:
-    return bool(np.isfinite(record.columns.get(metric, np.nan)).any())
+def _ends(task: str, given: Sequence[float | str]) -> tuple[float, float]:
+    ends = list(map(_number, given))
+    if len(ends) != 2 or not np.isfinite(ends).all() or ends[0] == ends[1]:
+        raise UsageError(f"the range of {task} must be two unequal numbers, as in 0:500")
+    return ends[0], ends[1]
 
 
-def _one_a_seed(name: str, group: list[Record], notes: list[str]) -> list[Record]:
-    longest_last = sorted(group, key=lambda record: record.columns["step"][-1])
-    by_seed = {record.settings["seed"]: record for record in longest_last}
-    if len(by_seed) < len(group):
-        notes.append(f"{name}: runs with the same seed are no more evidence, and count once.")
-    if (reached := _common_steps(list(by_seed.values()))) < group[0].settings["steps"]:
-        notes.append(f"{name}: a run is unfinished, so all its seeds are cut at step {reached:,}.")
-    return list(by_seed.values())
+def _minutes(run: records.Record, steps: int) -> float:
+    return float(np.interp(steps, run.columns["step"], run.columns["seconds"])) / 60
 
 
-def _common_steps(group: list[Record]) -> int:
-    return int(min(record.columns["step"][-1] for record in group))
+def _method(each: Standings) -> str:
+    score = f"its mean {each.metric} over the {records.LAST_SHARE:.0%} of steps before step"
+    if each.metric.startswith("eval/"):
+        score = f"its {each.metric.removeprefix('eval/')} on fresh games at step"
+    return f"A run's score is {score} {each.steps:,}. Intervals are 95%, over seeds.\n"
 
 
-def _scores(group: list[Record], metric: str) -> np.ndarray:
-    end, scores = _common_steps(group), []
-    for steps, values in (record.series(metric, "step") for record in group):
-        last = max(int(np.searchsorted(steps, end, "right")), 1)
-        first = min(int(np.searchsorted(steps, end * (1 - _LAST_SHARE), "right")), last - 1)
-        scores.append(values[first:last].mean())
-    return np.array(scores)
+def _shown(interval: dict[str, Any], style: str = ".4g") -> str:
+    return tables.with_interval(**interval, style=style)
 
 
-def _estimate(name: str, estimate: Any, *samples: np.ndarray) -> dict[str, Any]:
-    low, high = map(float, found) if (found := bounds(estimate, *samples)) else (None, None)
-    return {name: float(estimate(*samples)), "low": low, "high": high}
-
-
-def _row(name: str, group: list[Record], scores: np.ndarray) -> dict[str, Any]:
-    steps = _common_steps(group)
-    seconds = [np.interp(steps, each.columns["step"], each.columns["seconds"]) for each in group]
-    row = {
-        "name": name,
-        "seeds": len(group),
-        "steps": steps,
-        "minutes": float(np.mean(seconds)) / 60,
+def _cells(row: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "Group": row["learner"],
+        "Seeds": row["seeds"],
+        "Steps": f"{row['steps']:,}",
+        "Minutes": f"{row['minutes']:.1f}",
+        "Mean": _shown(row["score"]),
     }
-    return row | _estimate("iqm", interquartile_mean, scores) | {"chance_over_next": None}
 
 
-def _verdict(rows: list[dict[str, Any]], pairs: list[dict[str, Any]]) -> tuple[str | None, str]:
-    best, fewest = rows[0]["name"], min(row["seeds"] for row in rows)
-    if len(rows) == 1:
-        return None, "All these runs have the same settings, so there is no winner to name."
-    if fewest < (needed := estimates.FEWEST_FOR_A_WINNER):
-        return (
-            None,
-            f"Too few seeds to name a winner: a group has {fewest}, and each needs {needed}.",
-        )
-    if all(pair["low"] > 0.5 for pair in pairs if pair["a"] == best):
-        return best, f"{best} is best: each interval of its chance of improvement is above 50%."
-    return None, "No winner: an interval of the leader's chance of improvement includes 50%."
-
-
-def _as_text(
-    metric: str, rows: list[dict[str, Any]], pairs: list[dict[str, Any]], notes: list[str]
-) -> str:
-    groups = tables.markdown(
-        {
-            "Group": row["name"],
-            "Seeds": row["seeds"],
-            "Steps": f"{row['steps']:,}",
-            "Minutes": f"{row['minutes']:.1f}",
-            "Interquartile mean": tables.with_interval(row["iqm"], row["low"], row["high"], ".4g"),
-        }
-        for row in rows
-    )
-    chances = [
-        {"A": pair["a"], "B": pair["b"]}
-        | {
-            "Chance that A beats B": tables.with_interval(
-                pair["chance"], pair["low"], pair["high"], ".0%"
-            )
-        }
-        for pair in pairs
+def _findings(each: Standings) -> list[str]:
+    pairs = [
+        {"A": pair["a"], "B": pair["b"], "A less B": _shown(pair["difference"], ".3g")}
+        | {"Pairs of runs that A wins": f"{pair['chance']:.0%}"}
+        for pair in each.pairs()
     ]
-    opening = (
-        f"A run's score is its mean {metric} over the last {_LAST_SHARE:.0%} of its steps. "
-        "Intervals are 95%, by a bootstrap over seeds.\n"
-    )
-    parts = [opening, groups, *([tables.markdown(chances)] if chances else [])]
-    return "\n".join([*parts, *(f"{note}\n" for note in notes)])
+    table = [tables.markdown(pairs)] if pairs else []
+    return [*table, *(f"{line}\n" for line in (*each.notes, each.verdict))]
+
+
+def _summary(each: Standings) -> dict[str, Any]:
+    return {
+        "winner": each.winner,
+        "verdict": each.verdict,
+        "notes": each.notes,
+        "pairs": each.pairs(),
+    }

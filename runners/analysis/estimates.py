@@ -1,44 +1,79 @@
-"""Estimates over seeds, with percentile bootstrap intervals."""
+"""Estimates over seeds: their intervals, and whether one is above another."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
 
-FEWEST_FOR_AN_INTERVAL, FEWEST_FOR_A_WINNER = 3, 5
-_RESAMPLES = 2000
-Bounds = tuple[np.ndarray, np.ndarray] | None
+FEWEST_FOR_A_VERDICT = 3
+_LEVEL = 0.04  # Welch's test is approximate, and this keeps its false verdicts under 5%
+_ROUNDING = 1e-6  # scores that agree to this share are equal; most were summed in float32
+_POWER, _MOST_SEEDS = 0.8, 1000
 
 
-def interquartile_mean(samples: np.ndarray, axis: int = 0) -> np.ndarray:
-    return stats.trim_mean(samples, 0.25, axis=axis)
+class Estimate(NamedTuple):
+    value: float
+    error: float = 0.0  # the standard error
+    freedom: float = math.inf
+    seeds: float = math.inf
+
+    def bounds(self) -> tuple[float, float] | tuple[None, None]:
+        """Student's 95% interval, which one seed cannot give."""
+        if self.seeds < 2:
+            return None, None
+        half = float(stats.t.ppf(0.975, self.freedom)) * self.error
+        return self.value - half, self.value + half
+
+    def minus(self, other: "Estimate") -> "Estimate":
+        """Of independent estimates, with Welch's degrees of freedom."""
+        gap, variance = self.value - other.value, self.error**2 + other.error**2
+        is_noise = abs(gap) <= _ROUNDING * max(abs(self.value), abs(other.value))
+        shares = sum(
+            (each.error**2 / variance) ** 2 / each.freedom for each in (self, other) if each.error
+        )
+        seeds = min(self.seeds, other.seeds)
+        return Estimate(0.0 if is_noise else gap, variance**0.5, 1 / (shares or 1e-9), seeds)
 
 
-def chance_of_beating(a: np.ndarray, b: np.ndarray, axis: int = -1) -> np.ndarray:
-    """That a run of `a` scores above a run of `b`; a tie counts half. Seeds are the last axis."""
-    return (1 + np.sign(a[..., :, None] - b[..., None, :]).mean(axis=(-2, -1))) / 2
+def mean(scores: Sequence[float] | np.ndarray) -> Estimate:
+    count = len(scores)
+    error = float(np.std(scores, ddof=1)) / count**0.5 if count > 1 else 0.0
+    return Estimate(float(np.mean(scores)), error, max(count - 1, 1), count)
 
 
-def bounds(estimate: object, *samples: np.ndarray) -> Bounds:
-    """At 95%, resampling the first axis of each."""
-    if min(map(len, samples)) < FEWEST_FOR_AN_INTERVAL:
+def is_above(one: Estimate, other: Estimate) -> bool | None:
+    """None if the seeds cannot decide."""
+    gap = one.minus(other)
+    critical = stats.t.isf(_LEVEL / 2, gap.freedom)
+    if gap.seeds < FEWEST_FOR_A_VERDICT or abs(gap.value) <= critical * gap.error:
         return None
-    draws = np.random.default_rng(0)
-    result = stats.bootstrap(
-        samples, estimate, n_resamples=_RESAMPLES, batch=200, method="percentile", rng=draws
-    )
-    return result.confidence_interval.low, result.confidence_interval.high
+    return gap.value > 0
 
 
-def on_one_grid(
-    series: list[tuple[np.ndarray, np.ndarray]], smoothing: float, points: int = 100
-) -> tuple[np.ndarray, np.ndarray]:
-    """The grid and [runs, points], over the range that all the runs cover.
+def winner(estimates: dict[str, Estimate]) -> str | None:
+    """The leader, if it is above every other.
 
-    Each run's value is the mean of those that it logged in the last `smoothing` of that range.
+    Choosing it from many needs no correction, since each test is two-sided and all must pass
+    (Hung and Fithian 2019).
     """
-    start, end = max(x[0] for x, _ in series), min(x[-1] for x, _ in series)
-    grid, curves = np.linspace(min(start, end), end, points), []
-    for x, y in series:
-        since, sums = np.searchsorted(x, x - smoothing * end), np.cumsum([0, *y])
-        means = (sums[1:] - sums[since]) / (np.arange(1, len(x) + 1) - since)
-        curves.append(np.interp(grid, x, means))
-    return grid, np.array(curves)
+    leader = max(estimates, key=lambda name: estimates[name].value)
+    rivals = [each for name, each in estimates.items() if name != leader]
+    return leader if rivals and all(is_above(estimates[leader], each) for each in rivals) else None
+
+
+def seeds_needed(one: Estimate, other: Estimate) -> int | None:
+    """In each group, to decide four times in five, were the gap and the spreads as they seem."""
+    gap, counts = one.minus(other), np.arange(FEWEST_FOR_A_VERDICT, _MOST_SEEDS + 1)
+    spread = math.sqrt(one.error**2 * one.seeds + other.error**2 * other.seeds)
+    freedom = gap.freedom * (counts - 1) / max(gap.seeds - 1, 1)
+    needed = (stats.t.isf(_LEVEL / 2, freedom) + stats.t.ppf(_POWER, freedom)) * spread
+    enough = counts[(abs(gap.value) * counts**0.5 > needed) & (counts > gap.seeds)]
+    return int(enough[0]) if enough.size else None
+
+
+def chance_of_beating(a: np.ndarray, b: np.ndarray) -> float:
+    """That a run of `a` scores above a run of `b`; a tie counts half."""
+    ties = np.isclose(a[:, None], b, rtol=_ROUNDING, atol=0)
+    return float(np.where(ties, 0.5, a[:, None] > b).mean())

@@ -1,4 +1,4 @@
-"""What runs logged, in groups of equal settings."""
+"""What runs logged, and the score that each had reached at a step."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,9 +10,10 @@ import numpy as np
 from runners.config import files
 from runners.errors import UsageError
 from runners.runs.folder import RunFolder
-from runners.tasks.registry import task_settings
+from runners.tasks.registry import kind_of
 
-_FIRST_IN_A_NAME = ("algo", "env", "obs", "reward", "opponents", "backbone", "steps")
+LAST_SHARE = 0.1  # of the steps, over which a training metric is averaged
+_OVERSHOOT = 1.05  # runs end on a whole cycle; this near their budget, they count as at it
 
 
 @dataclass(frozen=True)
@@ -23,31 +24,60 @@ class Record:
 
     @classmethod
     def read(cls, folder: RunFolder) -> "Record":
-        settings = folder.experiment()
+        """The final evaluation stands as the last line's `eval/` values."""
+        settings, summary = folder.experiment(), folder.read_summary()
         settings["steps"] = files.read(folder.config_file).settings.get("steps")
         settings["code"] = "+".join(release["code"] for release in folder.releases())
         if "opponents" in settings:
             settings["opponents"] = ",".join(settings["opponents"])
         if not (rows := folder.read_metrics()):
             raise UsageError(f"{folder.metrics_file} is empty")
+        final = summary.get("evaluation", {})
+        for row in (row for row in rows if row["step"] == summary.get("steps")):
+            row |= {
+                f"eval/{k}": each["mean"] for k, each in final.items() if isinstance(each, dict)
+            }
         tags = dict.fromkeys(tag for row in rows for tag in row)
         columns = {tag: np.array([row.get(tag, np.nan) for row in rows]) for tag in tags}
         return cls(folder.path, settings, columns)
 
-    def series(self, metric: str, along: str) -> tuple[np.ndarray, np.ndarray]:
-        """`along` is `step`, `minutes` or `episodes`."""
+    @property
+    def headline(self) -> str:
+        return kind_of(self.settings["env"]).headline
+
+    def series(self, metric: str, along: str = "steps") -> tuple[np.ndarray, np.ndarray]:
+        """`along` is `steps`, `minutes` or `episodes`."""
         columns = self.columns
         if along == "episodes":
-            x = np.nancumsum(columns["episode/count"])
+            x = np.nancumsum(columns.get("episode/count", 0 * columns["step"]))
         else:
-            x = columns["seconds"] / 60 if along == "minutes" else columns[along]
-        logged = np.isfinite(columns[metric])
-        return x[logged], columns[metric][logged]
+            x = columns["seconds"] / 60 if along == "minutes" else self._steps
+        values = columns.get(metric, np.full(len(x), np.nan))
+        return x[np.isfinite(values)], values[np.isfinite(values)]
 
     @property
-    def experiment(self) -> dict[str, Any]:
-        """The settings that decide what is learned, apart from the seed."""
-        return {key: value for key, value in self.settings.items() if key != "seed"}
+    def _steps(self) -> np.ndarray:
+        steps, budget = self.columns["step"], self.settings["steps"]
+        return np.where(steps <= budget * _OVERSHOOT, np.minimum(steps, budget), steps)
+
+    def reached(self, metric: str) -> int:
+        """The last step at which it can be scored."""
+        steps = self.series(metric)[0]
+        return int(steps[-1] if len(steps) and _is_evaluation(metric) else self._steps[-1])
+
+    def score(self, metric: str, step: int) -> float | None:
+        """An evaluation is read between its two nearest. Other metrics are averaged up to there."""
+        steps, values = self.series(metric)
+        if not len(steps) or steps[0] > step:
+            return None
+        if _is_evaluation(metric):
+            return float(np.interp(step, steps, values))
+        first, last = np.searchsorted(steps, [step * (1 - LAST_SHARE), step], "right")
+        return float(values[min(first, last - 1) : last].mean())
+
+
+def _is_evaluation(metric: str) -> bool:
+    return metric.startswith("eval/")
 
 
 def find(paths: Iterable[str | Path]) -> list[Record]:
@@ -61,40 +91,3 @@ def find(paths: Iterable[str | Path]) -> list[Record]:
     if not folders:
         raise UsageError("name at least one run, or a folder of runs")
     return [Record.read(folder) for folder in folders.values()]
-
-
-def differing(tables: list[dict[str, Any]]) -> list[str]:
-    """Of the keys that all have: an older run lacks the newer settings."""
-    shared = [key for key in tables[0] if all(key in table for table in tables)]
-    return [key for key in shared if any(table[key] != tables[0][key] for table in tables)]
-
-
-def task_differences(records: list[Record]) -> list[str]:
-    keys = differing([record.settings for record in records])
-    keys = [key for key in keys if key.partition(".")[0] in task_settings()]
-    return [key for key in keys if "reward" not in keys or not key.startswith("weights.")]
-
-
-def grouped(records: list[Record]) -> dict[str, list[Record]]:
-    """By a name made of just enough settings to tell each group from the others."""
-    groups: list[list[Record]] = []
-    for record in records:
-        alike = [each for each in groups if not differing([each[0].experiment, record.experiment])]
-        if alike:
-            alike[0].append(record)
-        else:
-            groups.append([record])
-    tables = [group[0].experiment for group in groups]
-    return {_name(table, tables): group for table, group in zip(tables, groups, strict=True)}
-
-
-def _name(table: dict[str, Any], tables: list[dict[str, Any]]) -> str:
-    parts, rivals = [], tables
-    for key in dict.fromkeys([*_FIRST_IN_A_NAME, *sorted(table.keys() - {"code"}), "code"]):
-        if key in table and (key == "algo" or any(each.get(key) != table[key] for each in rivals)):
-            bare = key in ("algo", "env", "obs")
-            parts.append(
-                str(table[key]) if bare else f"{key.removeprefix('learner.')}={table[key]}"
-            )
-            rivals = [each for each in rivals if each.get(key) == table[key]]
-    return " ".join(parts)

@@ -8,7 +8,7 @@ from typing import Any
 
 import typer
 
-from runners.cli import learning, studies, using
+from runners.cli import learning, many, studies, using
 from runners.errors import RunError, UsageError
 
 _STYLE: dict[str, Any] = {
@@ -24,7 +24,14 @@ reproduce_app = typer.Typer(help="Reproduce a published study.", **_STYLE)
 train_app.command()(learning.train)
 app.command()(learning.train)
 app.command("eval")(learning.evaluate)
-_COMMANDS: list[Any] = [using.watch, using.play, using.compare, using.league, learning.sweep]
+_COMMANDS: list[Any] = [
+    using.watch,
+    using.play,
+    using.compare,
+    using.league,
+    many.sweep,
+    many.search,
+]
 for _command in (*_COMMANDS, using.export, learning.algos, learning.check, using.doctor):
     app.command()(_command)
 reproduce_app.command()(studies.shootout)

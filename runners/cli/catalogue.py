@@ -3,7 +3,7 @@
 import inspect
 
 from algos import registry
-from runners.config.resolve import resolve
+from runners.config.resolve import with_origins
 from runners.runs import plugins
 from runners.tasks.registry import INPUTS
 
@@ -13,10 +13,10 @@ def algorithms() -> list[dict[str, str]]:
     return [{"Name": name, "What it is": doc.partition("\n")[0]} for name, doc in docs.items()]
 
 
-def settings(algo: str) -> list[dict[str, str]]:
-    """Each setting, with the value that it takes under each kind of preset."""
-    configs = {name: resolve({"algo": algo, **task}) for name, task in INPUTS.items()}
-    config = configs["vector"]
+def settings(algo: str) -> tuple[list[dict[str, str]], list[str]]:
+    """Each setting, with its value under each kind of preset; and the notes that say whence."""
+    found = {name: with_origins({"algo": algo, **task}) for name, task in INPUTS.items()}
+    config = found["vector"][0]
     learner = type(config.learner)
     # A subclass that only changes a default keeps its base's help text.
     meanings = {
@@ -25,10 +25,22 @@ def settings(algo: str) -> list[dict[str, str]]:
         for key, field in getattr(model, "__pydantic_fields__", {}).items()
         if field.description
     }
-    values = {name: dict(each) | dict(each.learner) for name, each in configs.items()}
-    return [
+    notes: dict[str, int] = {}
+
+    def cell(key: str, kind: str) -> str:
+        each, origins = found[kind]
+        value = str((dict(each) | dict(each.learner))[key]).lower()
+        origin = origins.get(f"learner.{key}") or origins.get(key)
+        if not origin:
+            return value
+        return (
+            f"{value} [{notes.setdefault(origin.replace(f'.{kind}]', '.COLUMN]'), len(notes) + 1)}]"
+        )
+
+    rows = [
         {"Setting": key}
-        | {name: str(each[key]).lower() for name, each in values.items()}
+        | {kind: cell(key, kind) for kind in found}
         | {"Meaning": " ".join(meanings.get(key, "").split())}
         for key in ("steps", "envs", *learner.model_fields)
     ]
+    return rows, [f"[{number}] {origin}" for origin, number in notes.items()]

@@ -11,17 +11,16 @@ from runners.cli.options import (
     EnvName,
     Envs,
     Games,
+    InitFrom,
     Json,
     Opponents,
     Player,
-    Ray,
     Renderer,
     Seed,
     Sets,
     Steps,
     Text,
     Trust,
-    Workers,
     gather,
     option,
 )
@@ -43,6 +42,7 @@ def train(
     sets: Sets = None,
     reward: Annotated[Text, option("NAME|FILE.py", "survival, combat, ...")] = None,
     backbone: Annotated[Text, option("NAME|FILE.py", "auto, mlp, cnn, nature, impala, ...")] = None,
+    init_from: InitFrom = None,
     out: Annotated[Text, option("DIR", "The run folder; by default new, under runs/.")] = None,
     resume: Annotated[Text, option("DIR", "Go on with this run, or start it.")] = None,
     trust: Trust = False,
@@ -61,6 +61,7 @@ def train(
         renderer=renderer,
         reward=reward,
         backbone=backbone,
+        init_from=init_from,
     )
     from runners.cli import terminal
     from runners.training import api
@@ -82,6 +83,7 @@ def evaluate(
     renderer: Renderer = None,
     config: ConfigFile = None,
     sets: Sets = None,
+    greedy: Annotated[bool, typer.Option("--greedy", help="Take the likeliest action.")] = False,
     as_json: Json = False,
     trust: Trust = False,
 ) -> None:
@@ -91,48 +93,19 @@ def evaluate(
     from runners.cli import terminal
 
     result = evaluation.evaluate(
-        player, settings, games=games, seed=seed, envs=envs, config=config, trust=trust
+        player,
+        settings,
+        games=games,
+        seed=seed,
+        envs=envs,
+        greedy=greedy,
+        config=config,
+        trust=trust,
     )
     if as_json:
         print(json.dumps(result))
     else:
         terminal.print_evaluation(player, result)
-
-
-def sweep(
-    file: Annotated[Text, typer.Argument(help="A config, which may have a [grid] table.")] = None,
-    algo: Annotated[Text, option("A,B,...", "Algorithms or .py files.")] = None,
-    obs: Annotated[Text, option("A,B,...", "Any of vector, pixels, both.")] = None,
-    seeds: Annotated[Text, option("0,1,...|0-9", "Default 0.", "--seeds", "--seed")] = None,
-    grid: Annotated[list[str] | None, option("KEY=A,B,... ...", "Settings to vary.")] = None,
-    env: EnvName = None,
-    steps: Steps = None,
-    envs: Envs = None,
-    opponents: Opponents = None,
-    device: Device = None,
-    renderer: Renderer = None,
-    config: Annotated[Text, option("PRESET|FILE.toml", "The same as FILE.")] = None,
-    sets: Sets = None,
-    workers: Workers = None,
-    ray: Ray = None,
-    out: Annotated[str, option("DIR", "Default runs/sweep. A rerun goes on there.")] = "runs/sweep",
-    trust: Trust = False,
-) -> None:
-    """Train every combination of algorithms, settings and seeds."""
-    if file and config:
-        raise UsageError("give one config: FILE or --config")
-    settings = gather(
-        sets, env=env, steps=steps, envs=envs, opponents=opponents, device=device, renderer=renderer
-    )
-    axes = gather(grid, is_grid=True, algo=algo, obs=obs, seed=seeds)
-    from runners.cli import terminal
-    from runners.sweeps import api
-
-    runs = api.sweep(
-        axes, settings, config=file or config, out=out, workers=workers, ray=ray, trust=trust
-    )
-    terminal.print_sweep(runs)
-    raise SystemExit(int(any(run.error for run in runs)))
 
 
 def algos(
@@ -145,7 +118,13 @@ def algos(
         terminal.print_table(catalogue.algorithms())
         print("\nFor settings and tuned values: spacewar algos NAME")
     else:
-        terminal.print_table(catalogue.settings(name))
+        rows, notes = catalogue.settings(name)
+        terminal.print_table(rows)
+        print(
+            "\nA value with no mark is the algorithm's default. The others are from:",
+            *notes,
+            sep="\n  ",
+        )
         print("\nChange any of them with --set, as in: spacewar-train --set gamma=0.99")
 
 
@@ -154,7 +133,7 @@ def check(
     env: Annotated[
         Text, option("GYM_ID|FILE.py", "Test this env in place of an algorithm.")
     ] = None,
-    steps: Annotated[str, option("N", "For each tiny task; default 20k.")] = "20k",
+    steps: Annotated[Text, option("N", "For each tiny task; default 20k, then 100k.")] = None,
     obs: Annotated[Text, option("vector|pixels|both", "If it needs one kind.")] = None,
     sets: Sets = None,
 ) -> None:

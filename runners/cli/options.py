@@ -13,6 +13,10 @@ def option(metavar: str, text: str, *names: str) -> Any:
 
 
 Text = str | None
+Many = list[str] | None
+Metric = Annotated[Text, option("TAG", "By default the lifetime, kills or return on fresh games.")]
+LowerIsBetter = Annotated[bool, typer.Option("--lower-is-better", help="As for a loss.")]
+InitFrom = Annotated[Text, option("PLAYER", "Start from this run's weights.")]
 EnvName = Annotated[Text, option("spacewar|doom|GYM_ID|FILE.py", "Default spacewar.")]
 Steps = Annotated[Text, option("N", "Decisions, summed over envs: 2e6, 2M.")]
 Envs = Annotated[Text, option("N", "Games played at once.")]

@@ -8,6 +8,8 @@ from rich.table import Table
 
 from runners.outputs import plain_console
 
+_LEAST_FOR_TEXT = 30
+
 
 def print_table(rows: list[dict[str, str]]) -> None:
     table = Table(*rows[0], box=None, padding=(0, 1))
@@ -15,7 +17,10 @@ def print_table(rows: list[dict[str, str]]) -> None:
         column.no_wrap = True
     for row in rows:
         table.add_row(*row.values())
-    plain_console().print(table, soft_wrap=False)
+    console = plain_console()
+    whole = sum(2 + max(len(key), *(len(row[key]) for row in rows)) for key in list(rows[0])[:-1])
+    console.width = max(console.width, whole + _LEAST_FOR_TEXT)  # or values would be cut short
+    console.print(table, soft_wrap=False)
 
 
 def print_evaluation(player: str, result: dict[str, Any]) -> None:
@@ -75,6 +80,20 @@ def print_sweep(runs: list[Any]) -> None:
     for run in runs:
         if run.error:
             console.print(f"{run.path.name} failed: {run.error}")
+
+
+def print_search(search: Any) -> None:
+    def shown(value: Any) -> str:
+        return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+    finished = [row for row in search.trials if row["state"] == "finished"]
+    print_table([{k: shown(v) for k, v in row.items() if k != "state"} for row in finished[:5]])
+    print("\nThe best trial's score was picked from many, so it flatters.")
+    if search.confirmation:
+        print(f"On fresh seeds, beside the defaults:\n\n{search.confirmation.text}")
+    print(
+        f"To train with its settings:\n  spacewar-train --config {shlex.quote(str(search.config))}"
+    )
 
 
 def print_league(rows: list[dict[str, Any]]) -> None:

@@ -11,6 +11,9 @@ from runners.cli.options import (
     Device,
     Games,
     Json,
+    LowerIsBetter,
+    Many,
+    Metric,
     Opponents,
     Player,
     Seed,
@@ -20,6 +23,7 @@ from runners.cli.options import (
     gather,
     option,
 )
+from runners.errors import UsageError
 
 
 def watch(
@@ -61,25 +65,45 @@ def play(
 
 def compare(
     runs: Annotated[list[str], typer.Argument(help="Runs, or folders of runs.")],
-    metric: Annotated[
-        Text, option("TAG", "By default the episodes' lifetime, kills or return.")
+    metric: Metric = None,
+    lower_is_better: LowerIsBetter = False,
+    label: Annotated[Many, option("NAME|DIR=LABEL", "For a group or a task; repeatable.")] = None,
+    ranges: Annotated[
+        Many, option("TASK=LOW:HIGH", "Scores to normalise to 0 and 1; repeatable.", "--range")
     ] = None,
+    panel: Annotated[Many, option("steps|minutes|iqm|profile|TASK", "Draw only these.")] = None,
     smoothing: Annotated[str, option("SHARE", "Of a run, in the plot; default 0.05.")] = "0.05",
-    lower_is_better: Annotated[
-        bool, typer.Option("--lower-is-better", help="As for a loss.")
-    ] = False,
-    out: Annotated[
-        list[str] | None, option("FILE", "png, pdf, svg, csv or md; repeatable.")
-    ] = None,
+    out: Annotated[Many, option("FILE", "png, pdf, svg, csv, md or tex; repeatable.")] = None,
+    as_json: Json = False,
 ) -> None:
     """Compare groups of runs, over their seeds."""
+    labels = dict(map(_pair, label or ()))
+    ends = {task: text.split(":") for task, text in map(_pair, ranges or ())}
     from runners.analysis import comparing
 
     result = comparing.compare(
-        *runs, metric=metric, smoothing=smoothing, lower_is_better=lower_is_better, out=out or ()
+        *runs,
+        metric=metric,
+        lower_is_better=lower_is_better,
+        labels=labels,
+        ranges=ends,
+        panel=panel or (),
+        smoothing=smoothing,
+        out=out or (),
     )
+    if as_json:
+        print(json.dumps(result.as_json()))
+        return
     print(result.text)
     print(f"Wrote {', '.join(out)}" if out else "For the learning curves, add --out curves.png")
+
+
+def _pair(text: str) -> tuple[str, str]:
+    """Names have equals signs of their own. To have some in the label too, part them by `==`."""
+    name, equals, value = text.rpartition("==" if "==" in text else "=")
+    if not equals:
+        raise UsageError(f"--label and --range take NAME=VALUE, not {text!r}")
+    return name, value
 
 
 def league(

@@ -1,5 +1,6 @@
 """Config files, and the presets that ship in `configs`."""
 
+import os
 import tomllib
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -46,13 +47,14 @@ _BEFORE_FORMAT_3 = {
 class ConfigFile:
     """Plain settings, and `[for.ALGO.INPUT]` tables that hold only then.
 
-    ALGO may also be a family, a plug-in's file without `.py`, or `any`.
+    ALGO may also be a family, a plug-in's parent, its file without `.py`, or `any`.
     """
 
     settings: Flat = field(default_factory=dict)
     conditional: Flat = field(default_factory=dict)
     run: Path | None = None  # whose file this is, so that its code needs trust
     plugins: tuple[str, ...] = ()  # that it may have tables for, though another algorithm runs
+    name: str = ""
 
     @property
     def is_complete(self) -> bool:
@@ -62,17 +64,19 @@ class ConfigFile:
     def entries(self) -> list[tuple[str, Any]]:
         return [*self.settings.items(), *self.conditional.items()]
 
-    def layers(self, algo: str, family: str, inputs: tuple[str, ...]) -> list[Flat]:
-        names = ("any", family, Path(algo).stem)
+    def tables(self, names: list[str], inputs: tuple[str, ...]) -> dict[str, Flat]:
+        """Those that hold for an algorithm of these names, by heading, from the most general."""
         known = dict.fromkeys([*names, *registry.FAMILIES, *registry.available(), *self.plugins])
         for name in dict.fromkeys(key.split(".")[1] for key in self.conditional):
-            choose("algorithm in a [for…] table:", name, filter(None, known))
-        prefixes = [f"for.{canonical(name)}.{kind}." for kind in inputs for name in names]
+            choose("algorithm in a [for…] table:", name, known)
+        prefixes = {
+            f"for.{n}.{kind}": f"for.{canonical(n)}.{kind}." for kind in inputs for n in names
+        }
         entries = self.conditional.items()
-        return [self.settings] + [
-            {key.removeprefix(prefix): value for key, value in entries if key.startswith(prefix)}
-            for prefix in prefixes
-        ]
+        return {
+            heading: {key.removeprefix(prefix): x for key, x in entries if key.startswith(prefix)}
+            for heading, prefix in prefixes.items()
+        }
 
 
 ConfigSource: TypeAlias = str | Path | ConfigFile | None
@@ -99,6 +103,7 @@ def read(name: str | Path | ConfigFile) -> ConfigFile:
     result = ConfigFile(
         run=folder if has_copies or holds_a_run(folder) else None,
         plugins=tuple(file.stem for file in folder.glob("*.py")),
+        name=path.name,
     )
     for written, value in flat.items():
         parts = canonical(written).split(".")
@@ -106,6 +111,8 @@ def read(name: str | Path | ConfigFile) -> ConfigFile:
             pass  # the env's own, whatever they are called
         elif parts[-1] in plugins.KINDS:
             value = _beside(path, value, plugins.is_file)
+        elif parts[-1] == "init_from":
+            value = _beside(path, value, lambda name: os.path.exists(folder / name))  # noqa: PTH110
         elif parts[-1] == "opponents":
             value = _beside(path, value, partial(player_names.is_run_within, path.parent))
         if parts[0] != "for":

@@ -4,13 +4,13 @@ import inspect
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError, create_model
 
 import algos
+from algos.registry import lineage
 from runners import hardware
 from runners.config import files
 from runners.config.schema import MACHINE, SHARES_OF_STEPS, Config
@@ -32,7 +32,17 @@ def resolve(
     `base` is a run's own config; or by default the tuned presets, and on a GPU its batches.
     `to_play` refuses `settings` that matter only to training.
     """
-    given = {key: plugins.as_named(key, value) for key, value in flatten(settings).items()}
+    return with_origins(settings, config, base, to_play)[0]
+
+
+def with_origins(
+    settings: Mapping[str, Any],
+    config: files.ConfigSource = None,
+    base: Path | None = None,
+    to_play: bool = False,
+) -> tuple[Config, dict[str, str]]:
+    """And for each setting that is not at its default, the table or class that gave it."""
+    given = plugins.as_named(flatten(settings))
     asked = [files.read(config or files.ConfigFile()), files.ConfigFile(given)]
     bases = [replace(files.read(base), run=base.parent) if base else files.read("defaults")]
     if base is None and hardware.means_gpu(canonical(_early("device", asked) or "auto")):
@@ -45,26 +55,41 @@ def resolve(
     inputs = task.presets(lambda key: _early(key, bases + asked))
     model = _model_for(task.Settings, algorithm.Settings)
 
-    def layers(source: files.ConfigFile) -> list[Flat]:
-        found = map(task.respelled, source.layers(algo, algorithm.family, inputs))
-        plain, *tables = (_interpret_layer(layer, model, env) for layer in found)
-        return [_as_it_was_asked(plain) if source.is_complete else plain, *tables]
+    names = ["any", *filter(None, [algorithm.family]), *lineage(algorithm)]
+    own = _declared_by_plugin(algorithm.Settings)
+
+    def layers(source: files.ConfigFile, is_preset: bool = False) -> list[tuple[str, Flat]]:
+        tables = source.tables(names if is_preset else [*names, Path(algo).stem], inputs)
+        found = []
+        for heading, table in {"": source.settings, **tables}.items():
+            if is_preset:  # a plug-in may lack some of its family's settings
+                table = {key: x for key, x in table.items() if _is_setting(key, model)}
+            layer = _interpret_layer(task.respelled(table), model, env)
+            if is_preset:
+                layer = {key: value for key, value in layer.items() if key not in own}
+            elif source.is_complete and not heading:
+                layer = _as_it_was_asked(layer)
+            found.append((f"{source.name} [{heading}]".removesuffix(" []"), layer))
+        return found
 
     if to_play:
-        _refuse_training_settings(layers(asked[-1])[0])
-    stored, changes = ([*chain(*map(layers, sources))] for sources in (bases, asked))
-    if base is None:
-        own = _declared_by_plugin(algorithm.Settings)
-        stored = [{key: layer[key] for key in layer if key not in own} for layer in stored]
-    for values in changes:
+        _refuse_training_settings(layers(asked[-1])[0][1])
+    stored = [each for source in bases for each in layers(source, is_preset=base is None)]
+    changes = [each for source in asked for each in layers(source)]
+    for _, values in changes:
         if "schedule_steps" in values and values["schedule_steps"] == values.get("steps"):
             del values["schedule_steps"]  # a copied config's schedule follows a later `steps`
-    merged = task.merged(stored + changes) | {"algo": algo, "env": env}
+    origins = own | {key: name for name, layer in stored + changes for key in layer}
+    merged = task.merged([layer for _, layer in stored + changes]) | {"algo": algo, "env": env}
     draft = _validate(model, merged)
     derived = _derived(draft.steps, draft.envs * draft.learner.cycle)
     if "checkpoint_every" in merged:
         derived["checkpoint_share"] = 1.0
-    return _validate(model, derived | merged)
+    return _validate(model, derived | merged), origins
+
+
+def _is_setting(key: str, model: type[Config]) -> bool:
+    return key in (fields := leaf_fields(model)) or f"learner.{key}" in fields
 
 
 def _allow_code(sources: list[files.ConfigFile]) -> None:
@@ -116,11 +141,15 @@ def _early(key: str, sources: list[files.ConfigFile]) -> str:
     return str(found[-1] if found else "")
 
 
-def _declared_by_plugin(learner: type[algos.Settings]) -> set[str]:
-    """The settings to which an outside algorithm gives defaults of its own."""
+def _declared_by_plugin(learner: type[algos.Settings]) -> dict[str, str]:
+    """The settings to which an outside algorithm gives defaults of its own, and in which class."""
     ours = ("algos", "runners", "pydantic")
     classes = [each for each in learner.__mro__ if each.__module__.partition(".")[0] not in ours]
-    return {f"learner.{name}" for each in classes for name in inspect.get_annotations(each)}
+    return {
+        f"learner.{name}": f"class {each.__name__}"
+        for each in classes[::-1]
+        for name in inspect.get_annotations(each)
+    }
 
 
 @cache
@@ -138,6 +167,8 @@ def _interpret_layer(layer: Flat, model: type[Config], env: str) -> Flat:
         key = _full_key(written, fields, env)
         if key in ("algo", "backbone") or (key in plugins.KINDS and plugins.is_file(str(value))):
             value = plugins.resolve_name(key, str(value))
+        elif key == "init_from" and value is not None:
+            value = player_names.weights_file(str(value))
         elif key == "device":
             value = canonical(str(value))
         elif key == "opponents" and isinstance(value, str):

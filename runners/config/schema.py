@@ -29,6 +29,8 @@ class Config(BaseModel):
     envs: int = Field(64, ge=1, le=2**24)
     """Games played at once."""
     seed: int = Field(0, ge=0, lt=2**63)
+    init_from: str | None = None
+    """A player whose weights the policy starts from."""
 
     env: str
     """A task's name, an id or a .py file."""

@@ -2,7 +2,6 @@
 
 import csv
 import json
-import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
@@ -17,7 +16,7 @@ from runners.config import files
 from runners.config.resolve import resolve
 from runners.config.schema import Config
 from runners.errors import UsageError
-from runners.runs import formats, identity, plugins
+from runners.runs import formats, identity, plugins, sources
 from runners.tasks import player_names
 from runners.tasks.registry import task_for
 
@@ -27,6 +26,7 @@ _LOCK = ".lock"
 _LEFTOVERS = {
     "plugins",
     "opponents",
+    "initial",
     "identity.json",
     "identity.json.partial",
     "config.toml.partial",
@@ -86,16 +86,24 @@ class RunFolder:
             yield
 
     def write_config(self, config: Config, releases: list[dict[str, Any]] | None = None) -> None:
-        """Plug-ins and opponents are copied in, so that what becomes of them changes nothing."""
+        """Plug-ins and weights are copied in, so that what becomes of them changes nothing."""
         opponents = [self._keep(*each) for each in enumerate(player_names.opponents_in(config))]
         copies: dict[str, Any] = {}
         for kind in plugins.KINDS:
             if plugins.is_file(source := getattr(config, kind, "")):
                 copies[kind] = f"plugins/{kind}/{Path(source).name}"
-                copy = self.path / copies[kind]
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                if not (copy.exists() and copy.samefile(source)):
-                    shutil.copyfile(source, copy)
+                for place, content in sources.with_imports(Path(source)).items():
+                    copy = self.path / "plugins" / kind / place
+                    copy.parent.mkdir(parents=True, exist_ok=True)
+                    if not (copy.exists() and copy.read_bytes() == content):
+                        outputs.write(copy, content)
+        if config.init_from:
+            copies["init_from"] = f"initial/{Path(config.init_from).parent.name}/checkpoint.pt"
+            copy = self.path / copies["init_from"]
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            state = formats.read(Path(config.init_from), lazily=True)
+            formats.write({key: state[key] for key in POLICY_KEYS}, copy)
+            config = config.model_copy(update={"init_from": str(copy)})
         # An opponent that is still training may have moved on since it was copied.
         kept = [
             each if each in player_names.BUILT_IN else str(self.path / each) for each in opponents

@@ -38,18 +38,24 @@ def experiment(settings: Config | Mapping[str, Any]) -> Flat:
 def _content(key: str, value: Any) -> Any:
     if key == "opponents" and isinstance(value, list):
         return [_opponent(str(name)) for name in value]
+    if key == "init_from" and Path(str(value)).is_file():
+        return f"{Path(value).parent.name} {_weights_digest(Path(value))}"
     if key in plugins.KINDS and plugins.is_file(str(value)) and Path(value).is_file():
-        return f"{Path(value).name} {sources.digest(Path(value).read_bytes())[:8]}"
+        return f"{Path(value).name} {sources.version(Path(value))}"
     return value
 
 
 def _opponent(name: str) -> str:
     if name in player_names.BUILT_IN or not player_names.weights(name).is_file():
         return name
-    policy = formats.read(player_names.weights(name), lazily=True)["policy"]
+    return f"{player_names.label(name)} {_weights_digest(player_names.weights(name))}"
+
+
+def _weights_digest(file: Path) -> str:
+    policy = formats.read(file, lazily=True)["policy"]
     tensors = (each for each in policy.values() if torch.is_tensor(each))
     weights = b"".join(each.flatten().view(torch.uint8).numpy().tobytes() for each in tensors)
-    return f"{player_names.label(name)} {sources.digest(weights)[:8]}"
+    return sources.digest(weights)[:8]
 
 
 def difference(one: Flat, other: Flat) -> str | None:
@@ -65,7 +71,8 @@ def code(config: Config) -> str:
     patterns = *_SHARED_CODE, *kind_of(config.env).code
     files = [file for pattern in patterns for file in sorted(_ROOT.glob(pattern))]
     for kind in plugins.algorithm(config.algo).__mro__:
-        if not kind.__module__.startswith(("torch.", "builtins", sources.MODULE_PREFIX)):
+        is_kept = plugins.is_file(config.algo) and not sources.is_installed(inspect.getmodule(kind))
+        if not (is_kept or kind.__module__.startswith(("torch.", "builtins"))):
             files.append(Path(inspect.getfile(kind)))
     shipped = sorted(set(player_names.opponents_in(config)) & set(player_names.SHIPPED))
     files += map(player_names.weights, shipped)

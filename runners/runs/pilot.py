@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from algos import EnvSpec, Policy
+from algos import EnvSpec, Observation, Policy
 from runners.errors import UsageError
 from runners.runs.policies import config_of, read_policy
 from runners.runs.trust import accepts_trust
@@ -44,15 +45,31 @@ class Pilot:
 
         `action_mask` is for an env that gives one apart from its observation.
         """
-        arrays, is_batch = self._translators.observation(observation, action_mask)
-        seen = {key: torch.from_numpy(array) for key, array in arrays.items()}
-        envs = len(next(iter(seen.values())))
-        if len(self._state) != envs:
-            self._state = torch.zeros(envs, self.policy.state_size)
-        begins = torch.tensor(np.broadcast_to(first, envs), dtype=torch.bool)
-        noise = torch.from_numpy(self._draws.random((envs, *self.policy.noise_shape), np.float32))
+        seen, begins, is_batch = self._read(observation, first, action_mask)
+        shape = len(begins), *self.policy.noise_shape
+        noise = torch.from_numpy(self._draws.random(shape, np.float32))
         chosen, self._state = self.policy(seen, self._state, begins, noise)
         actions = self._translators.actions(chosen.numpy())
         if is_batch:
             return actions
         return int(actions[0]) if self.spec.action_kind == "discrete" else actions[0]
+
+    @torch.no_grad()
+    def outputs(
+        self, observation: Any, first: Any = False, action_mask: Any = None
+    ) -> dict[str, np.ndarray]:
+        """`logits` and `values`, or `q_values`; for continuous actions, `means` and `deviations`.
+
+        This leaves a policy's memory as it is, so call it before the call that acts.
+        """
+        seen, begins, is_batch = self._read(observation, first, action_mask)
+        named = self.policy.outputs(seen, self._state, begins)
+        return {name: (each if is_batch else each[0]).numpy() for name, each in named.items()}
+
+    def _read(self, observation: Any, first: Any, mask: Any) -> tuple[Observation, Tensor, bool]:
+        arrays, is_batch = self._translators.observation(observation, mask)
+        seen = {key: torch.from_numpy(array) for key, array in arrays.items()}
+        envs = len(next(iter(seen.values())))
+        if len(self._state) != envs:
+            self._state = torch.zeros(envs, self.policy.state_size)
+        return seen, torch.tensor(np.broadcast_to(first, envs), dtype=torch.bool), is_batch

@@ -1,14 +1,14 @@
 """The user's own algorithm, backbone, reward or env, by name or from a file."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from algos import Algorithm, registry
 from algos.parts.encoders import ENCODERS
 from runners.errors import UsageError, as_usage_errors, canonical, choose
-from runners.runs import sources
+from runners.runs import pickling, sources
 
 KINDS = ("algo", "backbone", "reward", "env")
 
@@ -40,6 +40,12 @@ def function_in(path: str, name: str) -> Callable[..., Any]:
     return function
 
 
-def as_named(key: str, value: Any) -> Any:
-    """A function that makes an env becomes a file, which a run can keep."""
-    return sources.file_for(value) if canonical(key) == "env" and callable(value) else value
+def as_named(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A class or a function becomes a file, which a run can keep."""
+
+    def named(kind: str, value: Any) -> Any:
+        if kind == "algo" and isinstance(value, type) and issubclass(value, Algorithm):
+            return registry.name_of(value) or pickling.file_for_class(value)
+        return pickling.file_for_env(value) if kind == "env" and callable(value) else value
+
+    return {key: named(canonical(key), value) for key, value in settings.items()}

@@ -68,7 +68,8 @@ def _marks(settings: Iterable[tuple[str, Any]]) -> dict[str, Path]:
         text = str(value)
         if plugins.is_file(text):
             with suppress(OSError, ValueError):  # what cannot be read cannot be executed
-                contents[text] = Path(plugins.resolve_name("algo", text)).read_bytes()
+                if files := sources.with_imports(Path(plugins.resolve_name("algo", text))):
+                    contents[" with ".join([text, *list(files)[1:]])] = sources.joined(files)
         elif canonical(key) == "env" and (module := text.rpartition(":")[0]) not in (
             "",
             *OWN_MODULES,

@@ -1,23 +1,29 @@
 """`spacewar check`."""
 
 import io
+import pickle
+import random
+from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
+from algos import Algorithm
 from runners.analysis.games import play
 from runners.config.resolve import resolve
 from runners.config.schema import Config
 from runners.runs import plugins
 from runners.seeds import Stream
 from runners.studies import lessons
+from runners.training.capturing import obstacle
 from runners.training.trainer import Trainer
 
-_READING_TAGS = (torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape)
 _PASS_MARK = 0.9
+# The presets scale rewards and size updates for the zoo, which a sound algorithm may not suit.
+_ATTEMPTS: list[dict[str, Any]] = [{"steps": "20k"}, {"steps": "100k", "reward_scale": 1}]
 _SMALL = {"envs": 16, "device": "cpu", "threads": 1}
 _SHORT_GAMES = {"renderer": "kernel", "view.size": 16, "rules.time_limit": 3}
 _DECISIONS_BEFORE_SAVING = 64
@@ -30,9 +36,10 @@ class Result(NamedTuple):
     detail: str
 
 
-def check(algo: str, settings: Mapping[str, Any] | None = None) -> Iterator[Result]:
-    """Yield each check's result as it ends."""
-    settings = {"algo": algo, "steps": 20_000, **_SMALL, **(settings or {})}
+def check(algo: Any, settings: Mapping[str, Any] | None = None) -> Iterator[Result]:
+    """Test an algorithm, given by name, file or class. Yields each result as it ends."""
+    settings = plugins.as_named({"algo": algo, **_SMALL, **(settings or {})})
+    algo = str(settings["algo"])
     obs = settings.pop("obs", None)  # for an algorithm that needs one kind
     kinds = plugins.algorithm(plugins.resolve_name("algo", algo)).action_kinds
     dial = "" if "discrete" in kinds else "-dial"
@@ -43,7 +50,8 @@ def check(algo: str, settings: Mapping[str, Any] | None = None) -> Iterator[Resu
         remembers = trainer.algorithm.policy.state_size > 0
         yield _resumes(trainer)
         if trainer.algorithm.capturable:
-            yield _can_be_captured(trainer)
+            fault = obstacle(trainer.algorithm, trainer.cycle)
+            yield Result("can be a CUDA graph", not fault, fault or "no host read, all in place")
         if trainer.algorithm.capturable and torch.cuda.is_available():
             yield from graph_matches_eager(trainer.config)
     taught = {
@@ -53,8 +61,13 @@ def check(algo: str, settings: Mapping[str, Any] | None = None) -> Iterator[Resu
     if remembers:
         taught["a delayed cue"] = lessons.env_id(f"DelayedCue{dial}", obs or "vector")
     for name, env in taught.items():
-        score = learned_return(settings | {"env": env})
-        yield Result(f"learns from {name}", score >= _PASS_MARK, f"return {score:.2f} of 1")
+        for attempt in _ATTEMPTS:
+            asked = attempt | settings | {"env": env}
+            if (score := learned_return(asked)) >= _PASS_MARK:
+                break
+        how = " ".join(f"{key}={asked[key]}" for key in attempt)
+        detail = f"return {score:.2f} of 1, where {_PASS_MARK} passes ({how})"
+        yield Result(f"learns from {name}", score >= _PASS_MARK, detail)
 
 
 def learned_return(settings: Mapping[str, Any]) -> float:
@@ -73,57 +86,43 @@ def _resumes(trainer: Trainer) -> Result:
 
     advance(trainer)
     torch.save(trainer.state_dict(), saved := io.BytesIO())
+    draws = torch.get_rng_state()
     trainer.env.load_state_dict(trainer.env.state_dict())  # some envs begin anew when resumed
-    unbroken = advance(trainer)
     with closing(Trainer(trainer.config)) as second:
         second.load_state_dict(torch.load(io.BytesIO(saved.getvalue()), weights_only=True))
+        lost = list(_unsaved(trainer.algorithm, second.algorithm))
         resumed = advance(second)
+    torch.set_rng_state(draws)
     differing = [
         name
-        for name, value in unbroken.items()
+        for name, value in advance(trainer).items()
         if isinstance(value, torch.Tensor) and not torch.equal(value, resumed[name])
     ]
-    if differing:
-        advice = "keep all that outlasts a cycle in modules, buffers and optimisers"
-        return Result("resumes exactly", False, f"{differing[0]} differs; {advice}")
-    return Result("resumes exactly", True, "every tensor is identical")
+    if not differing:
+        return Result("resumes exactly", True, "every tensor is identical")
+    cause = f"not saved: {', '.join(lost)}" if lost else f"{differing[0]} differs"
+    advice = "keep all that outlasts a cycle in modules, buffers and optimisers"
+    return Result("resumes exactly", False, f"{cause}; {advice}")
 
 
-class HostReads(TorchDispatchMode):
-    """Notes the operations whose result, or its shape, needs a tensor's values on the host."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.found: list[str] = []
-
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is torch.ops.aten.index.Tensor:
-            reads = any(index is not None and index.dtype == torch.bool for index in args[1])
-        else:
-            reads = any(tag in func.tags for tag in _READING_TAGS)
-        if reads:
-            self.found.append(str(func))
-        return func(*args, **(kwargs or {}))
+def _unsaved(one: Algorithm, other: Algorithm) -> Iterator[str]:
+    """The attributes that loading did not bring back."""
+    for (path, module), twin in zip(one.named_modules(), other.modules(), strict=False):
+        for name, value in (vars(module) | module._buffers).items():
+            if _plain(value) != _plain((vars(twin) | twin._buffers).get(name)):
+                yield f"{path}.{name}".lstrip(".")
 
 
-def _can_be_captured(trainer: Trainer) -> Result:
-    def carried() -> dict[str, Any]:
-        """A graph replays on fixed memory, and freezes plain numbers."""
-        return {
-            f"{path}.{name}".lstrip("."): value.data_ptr() if torch.is_tensor(value) else value
-            for path, module in trainer.algorithm.named_modules()
-            for name, value in (vars(module) | module._buffers).items()
-            if isinstance(value, torch.Tensor | int | float)
-        }
-
-    before = carried()
-    with HostReads() as reads:
-        trainer.cycle()
-    faults = [f"{name} reads a tensor on the host" for name in reads.found]
-    faults += [
-        f"{key} is not updated in place" for key, v in carried().items() if v != before.get(key)
-    ]
-    return Result("can be a CUDA graph", not faults, (faults or ["no host read, all in place"])[0])
+def _plain(value: Any) -> Any:
+    if isinstance(value, torch.Tensor | np.ndarray):
+        return hash(torch.as_tensor(value).flatten().view(torch.uint8).numpy(force=True).tobytes())
+    if isinstance(value, list | tuple | deque | dict):
+        return [_plain(each) for each in (value.values() if isinstance(value, dict) else value)]
+    if isinstance(value, np.random.Generator | random.Random | torch.Generator):
+        return (
+            _plain(value.get_state()) if isinstance(value, torch.Generator) else pickle.dumps(value)
+        )
+    return value if isinstance(value, int | float | str | np.number) else None
 
 
 def graph_matches_eager(config: Config) -> Iterator[Result]:
@@ -134,10 +133,10 @@ def graph_matches_eager(config: Config) -> Iterator[Result]:
         changes = {"device": "cuda", "graphs": graphs, "schedule_steps": steps}
         changes |= {"renderer": "kernel"}  # as in a graph; OpenGL's frames differ a little
         with closing(Trainer(config.model_copy(update=changes))) as trainer:
-            if trainer.captures != graphs:
-                return
             for _ in range(_GRAPHED_CYCLES):
                 trainer.cycle()
+            if trainer.captures != graphs:
+                return
             weights.append(
                 torch.cat([w.detach().flatten() for w in trainer.algorithm.parameters()])
             )

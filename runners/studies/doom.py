@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
-from runners.analysis import records, tables
-from runners.analysis.comparing import draw
-from runners.analysis.estimates import on_one_grid
-from runners.analysis.intervals import interval
+from runners.analysis import figures, grouping, records, tables
+from runners.analysis.estimates import is_above, mean
+from runners.analysis.grouping import Groups
 from runners.analysis.records import Record
+from runners.analysis.standings import as_interval
 from runners.config.values import at_least
 from runners.errors import RunError, require
 from runners.outputs import renew
@@ -26,8 +25,7 @@ _PUBLISHED = {"ddqn": 11, "reinforce": 4, "a2c": 12, "c51": 11}  # the peaks of 
 _KILLS, _SMOOTHING = "episode/kills", 0.05
 _GOOD = 7  # kills; between the post's REINFORCE and its DDQN
 
-Groups = dict[str, list[Record]]
-Verdict = tuple[bool, str]
+Verdict = tuple[list[bool | None], str]
 
 
 def reproduce_doom(
@@ -60,8 +58,11 @@ def write_report(folder: Path) -> str:
     if not finished:
         raise RunError(f"no run in {folder} has a final evaluation")
     in_order = [r for algo in (*MAIN, *VARIANTS) for r in finished if r.settings["algo"] == algo]
-    groups = records.grouped(in_order)  # runs of one agent at other settings are not its seeds
-    renew(folder / "kills.png", draw(groups, _KILLS, _SMOOTHING, ("episodes", "minutes")).savefig)
+    groups = grouping.by_learner(in_order)  # runs of one agent at other settings are not its seeds
+    panels = [
+        partial(figures.curves, groups, _KILLS, x, _SMOOTHING, "") for x in ("episodes", "minutes")
+    ]
+    renew(folder / "kills.png", figures.draw(panels, list(groups)).savefig)
     points = [row for each in finished for row in _points(each)]
     renew(folder / "kills.csv", partial(tables.write_csv, points))
     verdicts = []
@@ -85,56 +86,59 @@ def _points(record: Record) -> list[dict[str, Any]]:
     (episodes, kills), (minutes, _) = (record.series(_KILLS, x) for x in ("episodes", "minutes"))
     run = {key: record.settings[key] for key in ("algo", "seed")}
     return [
-        run | {"episodes": int(count), "minutes": round(time, 2), "kills": round(mean, 2)}
-        for count, time, mean in zip(episodes, minutes, kills, strict=True)
+        run | {"episodes": int(count), "minutes": round(time, 2), "kills": round(score, 2)}
+        for count, time, score in zip(episodes, minutes, kills, strict=True)
     ]
 
 
 def _row(name: str, group: list[Record]) -> dict[str, Any]:
     means = [_final_kills(record)["mean"] for record in group]
-    kills: Any = interval(torch.tensor(means)) if len(group) > 1 else _final_kills(group[0])
+    kills: Any = as_interval(mean(means)) if len(group) > 1 else _final_kills(group[0])
     return {
         "Agent": name,
         "Published": _PUBLISHED.get(group[0].settings["algo"], ""),
         "Reproduced": tables.with_interval(kills["mean"], kills["low"], kills["high"], ".1f"),
-        "Each seed": ", ".join(f"{mean:.1f}" for mean in means),
+        "Each seed": ", ".join(f"{each:.1f}" for each in means),
         "Steps": f"{group[0].columns['step'][-1]:,.0f}",
         "Minutes": f"{np.mean([record.columns['seconds'][-1] for record in group]) / 60:.1f}",
     }
 
 
 def _curves(group: list[Record]) -> tuple[np.ndarray, np.ndarray]:
-    return on_one_grid([record.series(_KILLS, "episodes") for record in group], _SMOOTHING)
+    return figures.on_one_grid([record.series(_KILLS, "episodes") for record in group], _SMOOTHING)
 
 
 def _ddqn_is_quicker(groups: Groups) -> Verdict:
+    """A run that never gets good counts as needing all its episodes."""
     needed = {}
     for algo in MAIN:
-        episodes, kills = _curves(groups[algo])
-        needed[algo] = min(episodes[kills.mean(axis=0) >= _GOOD], default=np.inf)
-    listed = ", ".join(f"{a} {f'{n:,.0f}' if n < np.inf else 'never'}" for a, n in needed.items())
-    return needed.pop("ddqn") < min(needed.values()), f"episodes to {_GOOD} kills: {listed}"
+        episodes, runs = _curves(groups[algo])
+        needed[algo] = mean([min(episodes[run >= _GOOD], default=episodes[-1]) for run in runs])
+    listed = ", ".join(f"{algo} {each.value:,.0f}" for algo, each in needed.items())
+    claims = [is_above(needed[algo], needed["ddqn"]) for algo in MAIN if algo != "ddqn"]
+    return claims, f"episodes to {_GOOD} kills: {listed}"
 
 
 def _ddqn_is_steadier(groups: Groups) -> Verdict:
     ddqn, a2c = (
-        (np.maximum.accumulate(kills, axis=1) - kills).max(axis=1).mean()
+        mean((np.maximum.accumulate(kills, axis=1) - kills).max(axis=1))
         for _, kills in (_curves(groups["ddqn"]), _curves(groups["a2c"]))
     )
-    return ddqn < a2c, f"deepest fall from an earlier peak: ddqn {ddqn:.1f}, a2c {a2c:.1f}"
+    falls = f"ddqn {ddqn.value:.1f}, a2c {a2c.value:.1f}"
+    return [is_above(a2c, ddqn)], f"deepest fall from an earlier peak: {falls}"
 
 
 def _a2c_peaks_higher(groups: Groups) -> Verdict:
-    a2c, ddqn = (_curves(groups[algo])[1].max(axis=1).mean() for algo in ("a2c", "ddqn"))
-    return a2c > ddqn, f"peaks in training: a2c {a2c:.1f}, ddqn {ddqn:.1f}"
+    a2c, ddqn = (mean(_curves(groups[algo])[1].max(axis=1)) for algo in ("a2c", "ddqn"))
+    return [is_above(a2c, ddqn)], f"peaks in training: a2c {a2c.value:.1f}, ddqn {ddqn.value:.1f}"
 
 
 def _improves(variant: str, groups: Groups) -> Verdict:
     new, old = (
-        np.mean([_final_kills(record)["mean"] for record in groups[algo]])
+        mean([_final_kills(record)["mean"] for record in groups[algo]])
         for algo in (variant, VARIANTS[variant])
     )
-    return bool(new > old), f"{new:.1f} against {old:.1f} kills"
+    return [is_above(new, old)], f"{new.value:.1f} against {old.value:.1f} kills"
 
 
 _FINDINGS: dict[str, Callable[[Groups], Verdict]] = {

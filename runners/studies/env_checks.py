@@ -11,8 +11,9 @@ from algos import Env, TensorEnv, TimeStep
 from algos.parts.action_values import any_legal
 from runners import hardware
 from runners.config.resolve import resolve
-from runners.studies.checks import HostReads, Result
+from runners.studies.checks import Result
 from runners.tasks.registry import task_for
+from runners.training.capturing import HostReads
 
 _STEPS = 300
 

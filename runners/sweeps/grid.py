@@ -9,14 +9,31 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from runners.config.files import ConfigFile
+from runners.config.files import ConfigFile, ConfigSource, read
 from runners.config.values import Flat, flatten, typed
 from runners.errors import UsageError, canonical
-from runners.runs import plugins
+from runners.runs import plugins, trust
 
 MOST_RUNS = 10_000
 _UNSAFE = re.compile(r"[^\w.,=+-]")
 _LONGEST_NAME = 200  # bytes; file systems allow 255
+
+
+def plan(
+    grid: Mapping[str, Any], settings: Mapping[str, Any], config: ConfigSource
+) -> tuple[Flat, Flat, ConfigFile]:
+    """The values of each varied setting, the fixed settings, and the config without its grid."""
+    grid, fixed = flatten(grid), plugins.as_named(flatten(settings))
+    if both := grid.keys() - without(grid, fixed).keys():
+        raise UsageError(f"{min(both)} is both varied and set; leave one out")
+    shared, table = split_off_grid(read(config or ConfigFile()))
+    if shared.run:
+        entries = [(key, each) for key, values in axes_of(table).items() for each in values]
+        trust.admit(entries, shared.run)
+    seed = {k: v for k, v in (shared.settings | fixed).items() if canonical(k) == "seed"}
+    axes = axes_of(seed, without(table, fixed), grid)
+    algos = [Path(str(algo)).stem for algo in axes.get("algo", ())]
+    return axes, fixed, replace(shared, plugins=(*shared.plugins, *algos))
 
 
 def split_off_grid(file: ConfigFile) -> tuple[ConfigFile, Flat]:
@@ -40,12 +57,18 @@ def _key(written: str) -> str:
     return "seed" if canonical(written) == "seeds" else canonical(written)
 
 
-def points(*grids: Mapping[str, Any]) -> dict[str, Flat]:
-    """Every combination, by a folder name that depends on it alone. Later grids win."""
-    axes: dict[str, Any] = {"seed": [0]}
+def axes_of(*grids: Mapping[str, Any]) -> Flat:
+    """Later grids win."""
+    axes: Flat = {"seed": [0]}
     for written, values in itertools.chain(*(flatten(grid).items() for grid in grids)):
         key = written if _key(written).startswith("options.") else _key(written)
         axes = without(axes, [key]) | {key: _values(written, values)}
+    return axes
+
+
+def points(*grids: Mapping[str, Any]) -> dict[str, Flat]:
+    """Every combination, by a folder name that depends on it alone."""
+    axes = axes_of(*grids)
     if (count := math.prod(map(len, axes.values()))) > MOST_RUNS:
         raise UsageError(f"this sweep has {count:,} runs; at most {MOST_RUNS:,} are allowed")
     keys = sorted(axes, key=lambda key: (key == "seed", key != "algo", key != "obs", key))
@@ -66,10 +89,12 @@ def _values(written: str, values: Any) -> Any:
         else:
             values = [typed(written, value.strip()) for value in values.split(",") if value.strip()]
     if not isinstance(values, list | tuple | range):
-        return [values]
+        values = [values]
     if not values:
         raise UsageError(f"the sweep has no values for {key}")
-    return values
+    return (
+        values if isinstance(values, range) else [plugins.as_named({key: x})[key] for x in values]
+    )
 
 
 def _name(point: Flat) -> str:

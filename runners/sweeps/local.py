@@ -42,13 +42,15 @@ class Local:
                 worker.send("run")
                 self._running[listeners.submit(worker.receive)] = worker, slot, index
 
-        for slot in range(slots):
-            start(slot)
-        while self._running:
+        while True:
+            # After each outcome has been taken, since a search chooses its next jobs by them.
+            for slot in set(range(slots)) - {slot for _, slot, _ in self._running.values()}:
+                start(slot)
+            if not self._running:
+                return
             ended = wait(self._running, return_when=FIRST_COMPLETED).done.pop()
-            worker, slot, index = self._running.pop(ended)
+            worker, _, index = self._running.pop(ended)
             close_all([worker])
-            start(slot)
             try:
                 yield ended.result()
             except WorkerDied as death:

@@ -45,6 +45,14 @@ def weights(name: str) -> Path:
     return folder / (BEST if is_best else LAST)
 
 
+def weights_file(name: str) -> str:
+    """Of a player, unless this is such a file already."""
+    path = os.path.expanduser(name)  # noqa: PTH111
+    if path.endswith(".pt") and os.path.isfile(path):  # noqa: PTH113
+        return str(Path(path).absolute())
+    return str(weights(_absolute(name) or choose("player", name, SHIPPED, "a run folder")))
+
+
 def listed(text: str) -> list[str]:
     """The names in `a,b,c`, where a run's own name may have commas."""
     pieces, names = text.split(","), []

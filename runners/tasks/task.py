@@ -39,7 +39,6 @@ class Task:
     packages: ClassVar[tuple[str, ...]]  # whose versions a run records
     headline: ClassVar[str] = "return"  # the score by which it is judged
     headline_style: ClassVar[str] = "{:.4g}"
-    headline_title: ClassVar[str] = "Return in training"
 
     def __init__(self, config: Any) -> None:
         self.config = config

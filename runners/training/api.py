@@ -24,7 +24,7 @@ from runners.runs.trust import accepts_trust
 from runners.stopping import caught_signals
 from runners.training.agent import refuse_idle_backbone
 from runners.training.display import Display
-from runners.training.loop import Loop
+from runners.training.loop import Loop, OnLog
 from runners.training.trainer import Trainer
 
 
@@ -47,10 +47,15 @@ def train(
     resume: str | Path | None = None,
     minutes: float | str | None = None,
     quiet: bool = False,
+    on_log: OnLog | None = None,
     **more_settings: Any,
 ) -> Run:
-    """Train, as in `train(algo="a2c", obs="vector", steps="2M", gamma=0.99)`."""
-    settings = {**(settings or {}), **more_settings}
+    """Train, as in `train(algo="a2c", obs="vector", steps="2M", gamma=0.99)`.
+
+    Any setting is a keyword. `algo` may be a class, and `env` a function. `on_log` is given each
+    logged line, with its `step`; if it returns True, the run saves and stops.
+    """
+    settings = plugins.as_named({**(settings or {}), **more_settings})
     seconds = math.inf if minutes is None else 60 * above_zero("minutes", minutes)
     if out is not None and resume is not None and Path(out).resolve() != Path(resume).resolve():
         raise UsageError("--resume names the run's folder, so leave out --out")
@@ -77,7 +82,8 @@ def train(
         with folder.locked() if writes else nullcontext(), caught_signals() as signals:
             if writes and not resumes:
                 folder.refuse_if_used()  # again, now that no one else can write
-            loop = Loop(trainer, folder, Display(trainer, folder.path, quiet or not writes))
+            display = Display(trainer, folder.path, quiet or not writes)
+            loop = Loop(trainer, folder, display, on_log)
             if writes:
                 folder.write_config(resolved, _releases(folder, trainer))
             deadline = time.monotonic() + seconds

@@ -25,10 +25,15 @@ from runners.training.log import Log
 from runners.training.trainer import Trainer
 
 _CYCLES_BETWEEN_VOTES = 8
+OnLog = Callable[[dict[str, float]], object]
 
 
 class Loop:
-    def __init__(self, trainer: Trainer, folder: RunFolder, display: Display) -> None:
+    def __init__(
+        self, trainer: Trainer, folder: RunFolder, display: Display, on_log: OnLog | None = None
+    ) -> None:
+        self._on_log, self._is_told_to_stop = on_log, False
+        self._on_log_error: Exception | None = None
         self.trainer, self.folder, self.display = trainer, folder, display
         self.config = trainer.config
         self._writes = ranks.own() == 0
@@ -47,7 +52,7 @@ class Loop:
         """Train to the budget or the deadline, or until interrupted. Returns the summary."""
 
         def should_stop() -> bool:
-            return self._interrupted() or time.monotonic() > deadline
+            return self._interrupted() or self._is_told_to_stop or time.monotonic() > deadline
 
         trainer, config = self.trainer, self.config
         self._interrupted = lambda: interrupted() or self._death is not None
@@ -62,6 +67,8 @@ class Loop:
             self._save(log)
 
         summary = self._concluded(should_stop) if self._writes else self.summary()
+        if self._on_log_error:
+            raise self._on_log_error
         if self._death and not interrupted():  # a scheduler's signal may reach the workers too
             raise RunError(f"{self._death}; step {trainer.steps:,} is saved in {self.folder.path}")
         return summary
@@ -123,10 +130,17 @@ class Loop:
             return
         log.scalars(trainer.steps, self.seconds, values)
         self.display.note(trainer.steps, values)
+        self._tell({"step": trainer.steps, "seconds": self.seconds} | values)
         if evaluates or trainer.steps < self.config.log_every + trainer.cycle_steps:
             for key, value in trainer.env.current().observation.items():
                 if value.ndim == 4:
                     log.picture(trainer.steps, key, value, trainer.env.spec.frame_stack)
+
+    def _tell(self, scalars: dict[str, float]) -> None:
+        try:
+            self._is_told_to_stop |= bool(self._on_log and self._on_log(scalars))
+        except Exception as error:  # raised once the run is saved
+            self._is_told_to_stop, self._on_log_error = True, error
 
     def _clocks(self) -> list[float]:
         trainer = self.trainer

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -20,6 +21,7 @@ from runners.tasks.registry import task_for
 from runners.training import cycles
 from runners.training.agent import build_algorithm
 from runners.training.collector import Collector
+from runners.training.initial import start_from
 from runners.training.statistics import Statistics
 
 
@@ -39,6 +41,8 @@ class Trainer:
         )
         try:
             self.algorithm = algorithm = build_algorithm(config, env.spec, self.device)
+            if config.init_from:
+                start_from(Path(config.init_from), algorithm)
             with as_usage_errors():
                 self.learner_state()
             # Every rank begins with the same weights, and goes on with its own games and draws.
@@ -54,12 +58,15 @@ class Trainer:
         except BaseException:
             env.close()
             raise
-        self.captures = isinstance(self._run_cycle, cycles.Graphed)
         self.steps = 0
         self.cycle_steps = config.envs * config.learner.cycle * ranks.count()
         for part in {id(part): part for _, part in unregistered(algorithm)}.values():
             if isinstance(part, torch.optim.Optimizer):
                 part.register_step_pre_hook(_average_gradients)
+
+    @property
+    def captures(self) -> bool:
+        return isinstance(self._run_cycle, cycles.Graphed) and self._run_cycle.may_capture
 
     def cycle(self) -> None:
         """If an env's process dies, this still ends its cycle before it raises."""

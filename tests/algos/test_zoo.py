@@ -58,6 +58,7 @@ gym.register("Ends-v0", Forever, max_episode_steps=5, kwargs={"ends": True})
     ("algo", "settings"),
     [
         *((name, {}) for name in suited_to("discrete")),
+        ("sac", {}),
         ("ppo", {"memory": 32}),
         ("c51", {"dueling": True, "prioritised": True}),
         ("drqn", {"prioritised": True}),
@@ -232,8 +233,13 @@ class Faulty(A2C):
         {fault}
         return super().learn(rollout)
 """)
-    results = check("faulty.py", {"steps": 12_000})
-    assert {result.name for result in results if not result.passed} == failed
+    found = {
+        each.name: each.detail for each in check("faulty.py", {"steps": 12_000}) if not each.passed
+    }
+    assert found.keys() == failed
+    assert "not saved: cycles;" in found.get("resumes exactly", "not saved: cycles;")
+    assert "inherits from A2C" in found.get("can be a CUDA graph", "inherits from A2C")
+    assert "0.9 passes" in found.get("learns from a late reward", "0.9 passes")
 
 
 @pytest.mark.parametrize("algo", [name for name in suited_to("discrete") if name != "reinforce"])

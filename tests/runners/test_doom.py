@@ -16,9 +16,11 @@ from PIL import Image
 
 from algos.registry import suited_to
 from runners import evaluate, train, watch
+from runners.analysis import tables
 from runners.analysis.records import Record
 from runners.config.resolve import resolve
 from runners.errors import RunError, UsageError
+from runners.runs.folder import RunFolder
 from runners.studies.doom import _FINDINGS, write_report
 from runners.tasks.registry import task_for
 
@@ -161,12 +163,28 @@ def test_nothing_is_left_behind(stop):
 
 
 def test_the_posts_findings_are_read_off_the_curves():
-    def run(kills):
-        columns = {"episode/count": np.full(len(kills), 100.0), "episode/kills": np.array(kills)}
-        return [Record(Path(), {}, columns)]
+    def runs(kills, seeds=3):
+        columns = {"episode/count": np.full(len(kills), 100.0), "step": np.arange(len(kills))}
+        return [
+            Record(Path(), {}, columns | {"episode/kills": np.array(kills) * (1 + seed / 100)})
+            for seed in range(seeds)
+        ]
 
-    steady, swinging = run([1, 8, 9, 10, 11]), run([1, 2, 13, 3, 12])
-    posts = {"ddqn": steady, "a2c": swinging, "reinforce": run([1, 2, 3, 4, 4])}
+    steady, swinging = runs([1, 8, 9, 10, 11]), runs([1, 2, 13, 3, 12])
+    posts = {"ddqn": steady, "a2c": swinging, "reinforce": runs([1, 2, 3, 4, 4])}
+    swapped = posts | {"ddqn": swinging, "a2c": steady}
+    lone = {algo: group[:1] for algo, group in posts.items()}
     for test in list(_FINDINGS.values())[:3]:
-        assert test(posts)[0]
-        assert not test(posts | {"ddqn": swinging, "a2c": steady})[0]
+        holds = [tables.verdict("", *test(each))["Holds"] for each in (posts, swapped, lone)]
+        assert holds == ["yes", "**no**", "undecided"]
+
+
+def test_a_tenth_of_a_kill_on_one_seed_is_no_finding():
+    groups = {}
+    for algo, kills in (("a2c", [18.6, 19.9, 19.8]), ("a2c-lstm", [19.5])):
+        for seed, mean in enumerate(kills):
+            (folder := RunFolder(f"{algo}{seed}")).path.mkdir()
+            folder.write_summary({"evaluation": {"kills": {"mean": mean}}})
+            groups.setdefault(algo, []).append(Record(folder.path, {}, {}))
+    verdict = tables.verdict("", *_FINDINGS["a2c-lstm improves on a2c"](groups))
+    assert (verdict["Holds"], verdict["Evidence"]) == ("undecided", "19.5 against 19.4 kills")

@@ -158,7 +158,8 @@ def _refuse_unsuited(config: Config, algorithm: Algorithm) -> None:
         or isinstance(algorithm, TabularQ),
         "step_rule=plain": learner.get("step_rule", "plain") == "plain",
         "online=true": learner.get("online", True),
-        "width=0 and depth=0": not (config.network.width or config.network.depth),
+        f"a width that is a multiple of {LANES}": config.network.width % LANES == 0,
+        "depth=0": config.network.depth <= 1,
         "normalise=false": not config.normalise,
         "precision=float32": not algorithm.setup.bfloat16,
         "a fixed reward_scale, and no reward_clip": learner["reward_scale"]

@@ -33,9 +33,6 @@ class Curves:
     def ends(self, experiment: str, player: str = "") -> np.ndarray:
         return self.of(experiment, player)[:, -LAST_EPOCHS:].mean(axis=1)
 
-    def end(self, experiment: str, player: str = "") -> float:
-        return float(self.ends(experiment, player).mean())
-
 
 def bounds(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     """The 95% interval of the mean over trials, which with two is too wide to draw."""

@@ -1,47 +1,62 @@
-"""The report's findings, each as a test of the mean curves: whether it holds, and the figures."""
+"""The report's findings, each as claims that are tested over the trials, and the figures."""
 
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
+from runners.analysis.estimates import Estimate, is_above, mean
 from runners.studies.shootout.curves import Curves
 
-Verdict = tuple[bool, str]
+Verdict = tuple[list[bool | None], str]
 _BADLY = 2 / 3  # of the base settings' lifetime; the report's two have about a half
 _GAMMAS = ("0.99", "0.9999", "0.99999999")
+_EARLY = 0.04  # of the games
+
+
+def _outlives(one: np.ndarray, other: np.ndarray) -> bool | None:
+    """Players that share their games are compared within each trial."""
+    return is_above(mean(one - other), Estimate(0))
 
 
 def _sarsa_beats_the_heuristics(curves: Curves) -> Verdict:
-    best = max(curves.end("together", name) for name in curves.players("together")[2:])
-    sarsa = curves.end("together", "Sarsa")
-    return sarsa > best, f"{sarsa:.0f} s, against {best:.0f} s for the best"
+    sarsa, _, *others = (curves.ends("together", name) for name in curves.players("together"))
+    evidence = f"{sarsa.mean():.0f} s, against {max(map(np.mean, others)):.0f} s for the best"
+    return [_outlives(sarsa, each) for each in others], evidence
 
 
 def _does_badly(experiment: str, curves: Curves) -> Verdict:
-    share = curves.end(experiment) / curves.end("sarsa")
-    return share < _BADLY, f"it ends at {share:.0%} of the base settings' lifetime"
+    own, base = curves.ends(experiment), curves.ends("sarsa")
+    evidence = f"it ends at {own.mean() / base.mean():.0%} of the base settings' lifetime"
+    return [is_above(mean(_BADLY * base), mean(own))], evidence
 
 
 def _olgarb_leads_and_is_passed(curves: Curves) -> Verdict:
-    lead = (curves.of("together", "OLGARB") - curves.of("together", "Sarsa")).mean(axis=0)
-    if not (ahead := np.flatnonzero(lead > 0)).size:
-        return False, "it never leads"
-    until = curves.epoch_ends[ahead[-1]]
-    return until < curves.games, f"it leads by up to {lead.max():.0f} s, last at {until:,} games"
+    early = round(_EARLY * len(curves.epoch_ends))
+    begins = [curves.of("together", name)[:, :early].mean(axis=1) for name in ("OLGARB", "Sarsa")]
+    ends = [curves.ends("together", name) for name in ("Sarsa", "OLGARB")]
+    lead, lag = (np.subtract(*pair).mean() for pair in (begins, ends))
+    games = curves.epoch_ends[early - 1]
+    evidence = (
+        f"its lead is {lead:.0f} s over the first {games:,} games, and {-lag:.0f} s at the end"
+    )
+    return [_outlives(*begins), _outlives(*ends)], evidence
 
 
 def _highest_gamma_is_slowest(suffix: str, curves: Curves) -> Verdict:
-    means = [curves.of(f"olgarb-{gamma.replace('.', '_')}{suffix}").mean() for gamma in _GAMMAS]
-    listed = ", ".join(f"{mean:.0f}" for mean in means)
-    return means[-1] == min(means), f"means over all games, by rising γ: {listed} s"
+    names = [f"olgarb-{gamma.replace('.', '_')}{suffix}" for gamma in _GAMMAS]
+    means = [mean(curves.of(name).mean(axis=1)) for name in names]
+    listed = ", ".join(f"{each.value:.0f}" for each in means)
+    claims = [is_above(each, means[-1]) for each in means[:-1]]
+    return claims, f"means over all games, by rising γ: {listed} s"
 
 
 def _tabular_beats_only_random(curves: Curves) -> Verdict:
-    learner, *others = curves.players("tabular")
-    own = curves.end("tabular", learner)
-    beaten = [name for name in others if curves.end("tabular", name) < own]
-    return beaten == ["random"], f"at {own:.0f} s it beats {', '.join(beaten) or 'none'}"
+    ends = {name: curves.ends("tabular", name) for name in curves.players("tabular")}
+    own = ends.pop(next(iter(ends)))
+    beaten = [name for name, each in ends.items() if each.mean() < own.mean()]
+    claims = [_outlives(own, ends.pop("random")), *(_outlives(each, own) for each in ends.values())]
+    return claims, f"at {own.mean():.0f} s it beats {', '.join(beaten) or 'none'}"
 
 
 FINDINGS: dict[str, Callable[[Curves], Verdict]] = {

@@ -89,8 +89,6 @@ def _draw_means(curves: Curves, panels: Panels, published: dict[str, Any]) -> An
                 axes.plot(curves.games, published[name][player], "D", color=colour, clip_on=False)
         _finish(axes, title)
     all_axes[0].set(ylabel="Mean lifetime (s)", ylim=(0, None))
-    marks = " Diamonds: where the published curves end." if curves.games == 50_000 else ""
-    plots.footnote(figure, f"Bands: 95% intervals, given three trials or more.{marks}")
     return figure
 
 

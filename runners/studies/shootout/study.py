@@ -5,7 +5,6 @@ import json
 import time
 import tomllib
 from collections.abc import Iterable
-from contextlib import closing
 from datetime import timedelta
 from importlib import resources
 from pathlib import Path
@@ -15,12 +14,10 @@ from runners.config import files
 from runners.config.values import at_least, interpret
 from runners.errors import RunError, UsageError, choose
 from runners.outputs import plain_console, write
-from runners.stopping import caught_signals
 from runners.studies.shootout.curves import Curves
 from runners.studies.shootout.report import write_report
 from runners.studies.shootout.trial import EPOCHS, Trial, run_trial
-from runners.sweeps.local import Local
-from runners.sweeps.on_ray import OnRay
+from runners.sweeps.api import executor_for
 from spacewar.kernels.state import HEURISTICS
 
 _PLAN = tomllib.loads((resources.files("configs") / "studies/shootout.toml").read_text("utf-8"))
@@ -65,8 +62,7 @@ def reproduce_shootout(
     done = len(every) - len(waiting)
     console.print(f"{len(waiting)} trials of {games:,} games to run; {done} are finished already")
     if waiting:
-        opened = closing(Local(most) if ray is None else OnRay(ray, most))
-        with caught_signals(first_interrupts=True), opened as executor:
+        with executor_for(most, ray) as executor:
             _run(waiting, folder, executor, most or executor.cpus, console)
     found = {name: folder.finished(name) for name in _PLAN["experiments"]}
     curves = Curves({name: each for name, each in found.items() if each}, games)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from algos import Algorithm, Metrics, Observation, Policy, Rollout, Setup, TimeStep
+from algos.algorithm import Positive
 from algos.olgarb import Olgarb, OlgarbSettings
 from spacewar.kernels.vector import OWN, PER_OPPONENT, opponents_start
 
@@ -14,6 +15,11 @@ def spacewar_opponents_start(setup: Setup) -> int:
     if not setup.spec.opponents:
         raise ValueError("this algorithm reads Spacewar's vector, and needs an opponent")
     return opponents_start(setup.shapes("vector")["vector"][0], setup.spec.opponents)
+
+
+class SwitchingSettings(OlgarbSettings):
+    initial_gain: Positive = 1.0
+    """The hidden layer's first weights and biases are PyTorch's, times this."""
 
 
 class Switch(Policy):
@@ -31,18 +37,25 @@ class Switch(Policy):
         choices = [policy(observation, state, first, noise)[0] for policy in self.policies]
         return torch.stack(choices, dim=1).gather(1, self.living(observation)[:, None])[:, 0], state
 
+    def outputs(self, observation: Observation, state: Tensor, first: Tensor) -> dict[str, Tensor]:
+        logits = [each.outputs(observation, state, first)["logits"] for each in self.policies]  # type: ignore[operator]
+        return {"logits": torch.stack(logits)[self.living(observation), torch.arange(len(first))]}
+
 
 class SwitchingOlgarb(Algorithm):
     """One OLGARB for each number of living opponents; Spacewar only."""
 
-    Settings = OlgarbSettings
+    Settings = SwitchingSettings
     policy: Switch
 
-    def __init__(self, settings: OlgarbSettings, setup: Setup) -> None:
+    def __init__(self, settings: SwitchingSettings, setup: Setup) -> None:
         super().__init__(settings, setup)
         start, count = spacewar_opponents_start(setup), setup.spec.opponents + 1
         share = replace(setup, memory=setup.memory / count)
         self.members = [Olgarb(settings, share) for _ in range(count)]
+        for member in self.members:
+            for weight in member.policy.network.backbone.parameters():
+                weight.data *= settings.initial_gain
         self.learners = nn.ModuleList(self.members)
         self.policy = Switch([member.policy for member in self.members], start)
         self.last_living = nn.Buffer(torch.zeros(setup.spec.envs, dtype=torch.int64))

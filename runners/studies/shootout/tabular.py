@@ -54,6 +54,9 @@ class Grid(Policy):
     ) -> tuple[Tensor, Tensor]:
         return self.table[self.look(observation["vector"])[0]].argmax(dim=-1), state
 
+    def outputs(self, observation: Observation, state: Tensor, first: Tensor) -> dict[str, Tensor]:
+        return {"q_values": self.table[self.look(observation["vector"])[0]]}
+
 
 class TabularQ(Algorithm):
     """Q-learning in a table, on a radial grid around the ship; Spacewar only."""

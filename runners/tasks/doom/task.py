@@ -26,7 +26,7 @@ class DoomTask(Task):
     kind = "Doom"
     code = ("runners/tasks/foreign.py", "runners/tasks/doom/engines.py")
     packages = ("vizdoom",)
-    headline, headline_style, headline_title = "kills", "{:.1f}", "Kills in training"
+    headline, headline_style = "kills", "{:.1f}"
     config: DoomConfig
 
     @classmethod

@@ -31,7 +31,7 @@ class SpacewarTask(Task):
         *("runners/tasks/spacewar/env.py", "runners/tasks/spacewar/self_play.py"),
     )
     packages = ("moderngl",)
-    headline, headline_style, headline_title = "lifetime", "{:.0f} s", "Lifetime in training (s)"
+    headline, headline_style = "lifetime", "{:.0f} s"
     config: SpacewarConfig
 
     @classmethod
