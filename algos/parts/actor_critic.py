@@ -1,6 +1,6 @@
 """The policy and the bookkeeping of the policy-gradient learners."""
 
-from typing import Any, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import torch
 from torch import Tensor, nn
@@ -89,8 +89,8 @@ class PolicyGradientSettings(Settings):
     final_entropy_weight: Fraction = 1.0
     """The share of `entropy_weight` left at the end of a linear decay."""
     standardise_advantages: bool = True
-    separate_critic: bool = False
-    """Give the critic a network of its own."""
+    separate_critic: bool | Literal["vectors"] = False
+    """Give the critic a network of its own; with `vectors`, only if there is no image to read."""
 
 
 class PolicyGradient(Algorithm):
@@ -110,7 +110,9 @@ class PolicyGradient(Algorithm):
     ) -> None:
         super().__init__(settings, setup)
         self.keeps_graph = keeps_graph
-        self.policy = ActorCritic(setup, memory, settings.separate_critic)
+        has_image = any(len(shape) == 3 for shape in setup.shapes().values())
+        apart = not has_image if settings.separate_critic == "vectors" else settings.separate_critic
+        self.policy = ActorCritic(setup, memory, apart)
         self.actor = Actor(setup.spec.envs, self.policy.state_size)
         self.optimiser = Optimiser(self.policy.parameters(), settings, setup.progress)
 
