@@ -1,6 +1,9 @@
 """The docs' examples run, and their links lead somewhere."""
 
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -11,6 +14,7 @@ from runners.sweeps.grid import points, split_off_grid
 
 ROOT = Path(__file__).parents[1]
 PAGES = {page: page.read_text("utf-8") for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
+FILE = re.compile(r"# (\w+\.py)\n")  # begins a block that the reader is to save
 
 
 def blocks(language):
@@ -18,7 +22,11 @@ def blocks(language):
     return [block for text in PAGES.values() for block in re.findall(pattern, text, re.DOTALL)]
 
 
-@pytest.mark.parametrize("code", sorted(blocks("python")), ids=lambda code: code.split("\n")[0])
+@pytest.mark.parametrize(
+    "code",
+    sorted(code for code in blocks("python") if not FILE.match(code)),
+    ids=lambda code: code.split("\n")[0],
+)
 def test_python_examples(code, make_trainer, capsys):
     if plugin := re.search(r"^def (reward|backbone)\(", code, re.MULTILINE):
         Path("mine.py").write_text(code)
@@ -28,6 +36,28 @@ def test_python_examples(code, make_trainer, capsys):
     else:
         exec(code, {})
         assert capsys.readouterr().out
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", ["first-algorithm", "first-env", "extending"])
+def test_a_page_can_be_followed(page, monkeypatch):
+    """With fewer steps, seeds and trials."""
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    text = PAGES[ROOT / f"docs/{page}.md"]
+    smaller = {
+        "600k": "4k",
+        "50k": "4k",
+        "0-4": "0",
+        "0-2": "0",
+        "trials 12": "trials 1 --confirm 0",
+    }
+    for language, code in re.findall(r"```(python|sh)\n(.*?)```", text, re.DOTALL):
+        if name := FILE.match(code):
+            Path(name[1]).write_text(code)
+        elif language == "sh":
+            script = re.sub("|".join(smaller), lambda found: smaller[found[0]], code)
+            subprocess.run(["bash", "-ec", script], check=True)
+    assert list(Path("runs").rglob("summary.json"))
 
 
 def test_the_config_example():
