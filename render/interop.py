@@ -1,5 +1,7 @@
 """moderngl beside CUDA: shapes go in and frames come out without leaving the card."""
 
+import os
+from contextlib import suppress
 from typing import Any
 
 import moderngl
@@ -8,6 +10,8 @@ from cuda.bindings import driver
 from render.cuda import Cuda
 from render.gl import Framebuffer, OpenGlUnavailableError, open_context
 from render.shapes import Canvas
+
+_MOST_EGL_DEVICES = 32  # as many as glcontext lists
 
 
 class InteropRenderer:
@@ -50,20 +54,20 @@ class InteropRenderer:
 
 def _context_on_card(card: int) -> moderngl.Context:
     """EGL numbers its devices in its own order, and counts software ones, so ask each."""
-    egl_index = 0
-    while True:
-        try:
+    # glcontext obeys this variable, whatever index it is given.
+    for egl_index in range(1 if "GLCONTEXT_DEVICE_INDEX" in os.environ else _MOST_EGL_DEVICES):
+        with suppress(OpenGlUnavailableError):
             context = open_context(device_index=egl_index)
-        except OpenGlUnavailableError as error:
-            raise OpenGlUnavailableError(
-                f"no OpenGL context opens on cuda:{card}; install NVIDIA's EGL library (in a "
-                "container, add `graphics` to NVIDIA_DRIVER_CAPABILITIES) or use --renderer kernel"
-            ) from error
-        status, found, cards = driver.cuGLGetDevices(1, driver.CUGLDeviceList.CU_GL_DEVICE_LIST_ALL)
-        if status == driver.CUresult.CUDA_SUCCESS and found and int(cards[0]) == card:
-            return context
-        context.release()
-        egl_index += 1
+            every = driver.CUGLDeviceList.CU_GL_DEVICE_LIST_ALL
+            status, found, cards = driver.cuGLGetDevices(1, every)
+            if status == driver.CUresult.CUDA_SUCCESS and found and int(cards[0]) == card:
+                return context
+            context.release()
+    raise OpenGlUnavailableError(
+        f"no OpenGL context opens on cuda:{card}; install NVIDIA's EGL library (in a container, "
+        "add `graphics` to NVIDIA_DRIVER_CAPABILITIES), unset GLCONTEXT_DEVICE_INDEX, "
+        "or use --renderer kernel"
+    )
 
 
 def _share(buffer: moderngl.Buffer) -> Any:

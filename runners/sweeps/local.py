@@ -1,19 +1,24 @@
 """The executor for this machine."""
 
+import multiprocessing
 import os
+import pickle
+import select
 import signal
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from functools import partial
+from contextlib import suppress
 from itertools import islice
-from threading import Thread
 from typing import Any
 
+import cloudpickle
 import torch
 
 from runners import hardware
 from runners.errors import WorkerDied
 from runners.sweeps.executors import Outcome, attempt, environment
+from runners.tasks.registry import kinds
 from runners.workers import Worker, close_all
 
 
@@ -25,7 +30,8 @@ class Local:
     def __init__(self, workers: int | None) -> None:
         self.cpus = self.most_threads = hardware.cpus()
         self._workers = workers
-        self._running: dict[Future[Outcome], tuple[Worker, int, int]] = {}
+        self._slots: dict[int, Worker] = {}
+        self._running: dict[Future[Outcome], tuple[int, int]] = {}
 
     def map(
         self, function: Callable[[Any], Any], jobs: Iterable[Any], threads: int, gpu: bool
@@ -36,48 +42,63 @@ class Local:
 
         def start(slot: int) -> None:
             for index, job in islice(waiting, 1):
-                card = {"CUDA_VISIBLE_DEVICES": cards[slot % len(cards)]} if cards else {}
-                make = partial(_Job, function, index, job)
-                worker = Worker("the job", make, **environment(threads) | card)
-                worker.send("run")
-                self._running[listeners.submit(worker.receive)] = worker, slot, index
+                if slot not in self._slots:
+                    card = {"CUDA_VISIBLE_DEVICES": cards[slot % len(cards)]} if cards else {}
+                    self._slots[slot] = Worker("the job", _Slot, **environment(threads) | card)
+                self._slots[slot].send(
+                    "run", cloudpickle.dumps(function), index, cloudpickle.dumps(job)
+                )
+                self._running[listeners.submit(self._slots[slot].receive)] = slot, index
 
         while True:
             # After each outcome has been taken, since a search chooses its next jobs by them.
-            for slot in set(range(slots)) - {slot for _, slot, _ in self._running.values()}:
+            for slot in set(range(slots)) - {slot for slot, _ in self._running.values()}:
                 start(slot)
             if not self._running:
-                return
+                return self.close()
             ended = wait(self._running, return_when=FIRST_COMPLETED).done.pop()
-            worker, _, index = self._running.pop(ended)
-            close_all([worker])
+            slot, index = self._running.pop(ended)
             try:
                 yield ended.result()
             except WorkerDied as death:
+                close_all([self._slots.pop(slot)])
                 yield Outcome(index, error=str(death))
 
     def close(self) -> None:
-        workers = [worker for worker, _, _ in self._running.values()]
+        workers, self._slots = list(self._slots.values()), {}
         for worker in workers:
-            worker.process.stdin.close()
+            with suppress(BrokenPipeError):
+                worker.process.stdin.close()
         wait(self._running)  # for as long as they take to save
         close_all(workers)
 
 
-class _Job:
-    def __init__(self, *call: Any) -> None:
-        self._call, self._is_done = call, False
+class _Slot:
+    """Imports everything once, and forks for each job, so that no job sees another's leftovers.
 
-    def run(self) -> Outcome:
-        Thread(target=self._stop_with_the_parent, daemon=True).start()
-        outcome = attempt(*self._call)
-        self._is_done = True
-        return outcome
+    It never computes, so it has no thread pool, OpenGL or CUDA state that a fork would break.
+    """
 
-    def _stop_with_the_parent(self) -> None:
-        os.read(0, 1)  # returns when the parent closes this pipe, or dies
-        if not self._is_done:
-            os.kill(os.getpid(), signal.SIGTERM)
+    def __init__(self) -> None:
+        kinds()
+
+    def run(self, function: bytes, index: int, job: bytes) -> Outcome:
+        call, (receiving, sending) = pickle.loads(function), multiprocessing.Pipe(duplex=False)
+        if not (child := os.fork()):
+            try:
+                sending.send(attempt(call, index, pickle.loads(job)))
+            finally:
+                sys.stdout.flush()
+                os._exit(0)
+        sending.close()
+        if receiving not in select.select([receiving, sys.stdin], [], [])[0]:
+            os.kill(child, signal.SIGTERM)  # our parent has closed that pipe, or has died
+        with receiving, suppress(EOFError):
+            outcome: Outcome = receiving.recv()
+            os.waitpid(child, 0)
+            return outcome
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        return Outcome(index, error=f"the job's process died with status {status}")
 
     def close(self) -> None:
         pass

@@ -22,6 +22,7 @@ QUICK = {"envs": 16, "time_limit": 5, "eval_games": 2, "final_games": 4}
         *((name, {}) for name in suited_to("discrete") if name != "reinforce"),
         *((name, {"obs": "pixels"}) for name in ("a2c", "drqn", "sarsa")),
         ("c51", {"prioritised": True}),
+        ("ddqn", {"target_every": 3, "learning_starts": 128}),
         ("ppo", {"memory": 32, "normalise": True}),
         (str(EXAMPLES / "pqn.py"), {}),
     ],
@@ -37,6 +38,17 @@ def test_a_graph_learns_what_eager_cycles_do(algo, settings):
 def test_a_torch_env_is_part_of_the_graph(algo):
     (result,) = graph_matches_eager(resolve({"algo": algo, "env": str(EXAMPLES / "catch.py")}))
     assert result.passed, result.detail
+
+
+def test_a_child_that_cannot_be_captured_learns_without_a_graph(caplog):
+    Path("mine.py").write_text(
+        "from algos.a2c import A2C\nclass Mine(A2C):\n    calls = 0\n"
+        "    def learn(self, rollout):\n        self.calls += 1\n"
+        "        return super().learn(rollout) | {'calls': self.calls}\n"
+    )
+    run = train(algo="mine.py", obs="vector", steps=1024, quiet=True, **QUICK)
+    assert RunFolder(run.path).read_metrics()[-1]["calls"] == 8
+    assert "inherits from A2C" in caplog.text
 
 
 @pytest.mark.parametrize("algo", ["ppo", "sac"])

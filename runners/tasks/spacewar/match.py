@@ -92,7 +92,9 @@ def _game_device(device: torch.device) -> Device:
         return Cpu()
     if find_spec("numba_cuda") is None:
         logging.getLogger(__name__).warning(
-            'The game steps on the CPU; `pip install "spacewar-rl[cuda]"` moves it to the GPU.'
+            "The game steps on the CPU, with no CUDA graphs, which is many times slower; "
+            '`pip install "spacewar-rl[%s]"` moves it to the GPU.',
+            "cuda12" if str(torch.version.cuda).startswith("12") else "cuda",
         )
         return Cpu()
     from render.cuda import Cuda
