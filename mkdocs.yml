@@ -14,12 +14,14 @@ plugins:
           options:
             show_root_heading: true
             show_if_no_docstring: true
+            merge_init_into_class: true
+            show_attribute_values: false
             show_source: false
             show_signature_annotations: true
             separate_signature: true
             heading_level: 3
             members_order: source
-            filters: ["!^_", "!^(get|set)_extra_state$", "!^model_config$"]
+            filters: ["!^_", "^__init__$", "!^(get|set)_extra_state$", "!^model_config$"]
 nav:
   - index.md
   - Tutorials: [first-algorithm.md, first-env.md]

@@ -62,12 +62,15 @@ class Setup:
     """What the run gives an algorithm."""
 
     spec: EnvSpec
-    progress: Tensor  # a scalar that the loop raises from 0 to 1, in place; build schedules on it
+    progress: Tensor
+    """A scalar that the loop raises from 0 to 1, in place; build schedules on it."""
     encoder: Callable[[Shapes], nn.Module]
     bfloat16: bool = False
     normalise: bool = False
-    memory: float = math.inf  # bytes that the device has
-    fused: bool = True  # whether CPU kernels may stand in for torch's operations
+    memory: float = math.inf
+    """Bytes that the device has."""
+    fused: bool = True
+    """Whether CPU kernels may stand in for torch's operations."""
 
     def reserve(self, name: str, count: int, bytes_each: float) -> None:
         """Refuse a setting whose `count` things would not fit, before they are allocated."""
@@ -98,10 +101,12 @@ class Policy(nn.Module):
     """A pure function from what is seen to what is done; evaluation uses nothing else."""
 
     state_size: int = 0
+    """Values of memory for each env."""
     noise_shape: tuple[int, ...] = ()
+    """Of each env's noise; by default, one number."""
 
     def forward(
-        self, observation: Observation, state: Tensor, first: Tensor, noise: Tensor
+        self, observation: Observation, state: Tensor, first: Tensor, noise: Any
     ) -> tuple[Tensor, Tensor]:
         """Return actions and the next state.
 
@@ -124,8 +129,10 @@ class Algorithm(nn.Module):
     """
 
     Settings: type[Settings] = Settings
-    family: ClassVar[str] = ""  # its members share the presets of this name
-    capturable: ClassVar[bool] = False  # a cycle has fixed shapes and never reads a tensor's value
+    family: ClassVar[str] = ""
+    """Its members share the presets of this name."""
+    capturable: ClassVar[bool] = False
+    """A cycle has fixed shapes and never reads a tensor's value."""
     action_kinds: ClassVar[tuple[ActionKind, ...]] = ("discrete",)
     policy: Policy
 

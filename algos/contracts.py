@@ -25,12 +25,17 @@ class TimeStep(NamedTuple):
     """
 
     observation: Observation
-    reward: Tensor  # zero where not valid
-    terminated: Tensor  # nothing follows: do not bootstrap
-    truncated: Tensor  # cut off: bootstrap from this observation
+    reward: Tensor
+    """Zero where not valid."""
+    terminated: Tensor
+    """Nothing follows: do not bootstrap."""
+    truncated: Tensor
+    """Cut off: bootstrap from this observation."""
     first: Tensor
-    valid: Tensor  # the action that led here counted, so the transition is training data
-    tallies: Tensor  # [envs, any]; summed over an episode, they give `Env.scores`
+    valid: Tensor
+    """The action that led here counted, so the transition is training data."""
+    tallies: Tensor
+    """[envs, any]; summed over an episode, they give `Env.scores`."""
 
 
 class Members(TypedDict):
@@ -41,24 +46,37 @@ class Members(TypedDict):
     """
 
     count: int
-    roles: tuple[str, ...]  # of one thing's values
+    roles: tuple[str, ...]
+    """Of one thing's values."""
 
 
 @dataclass(frozen=True)
 class EnvSpec:
     envs: int
-    shapes: Shapes  # of one env's observation
-    actions: int  # choices, summed over a multi-discrete action's parts; or continuous values
-    frame_stack: int = 1  # images are this many frames along the channels, oldest first
-    longest_episode: int = 10_000  # in decisions
-    opponents: int = 0  # other players in each game
-    sets: dict[str, tuple[Members, ...]] = field(default_factory=dict)  # that begin a vector
-    turn: float = 0.0  # radians by which the camera may turn, either way, between two frames
-    action_kind: ActionKind = "discrete"  # continuous values are clipped to -1 and 1
-    choices: tuple[int, ...] = ()  # of each part of a multi-discrete action
-    mask: str = ""  # the part, of `actions` values, that is 0 where an action is illegal
-    types: dict[str, str] = field(default_factory=dict)  # float32 images, and float64 vectors
-    origin: dict[str, Any] = field(default_factory=dict)  # the task's notes on the env's own spaces
+    shapes: Shapes
+    """Of one env's observation."""
+    actions: int
+    """Choices, summed over a multi-discrete action's parts; or continuous values."""
+    frame_stack: int = 1
+    """Images are this many frames along the channels, oldest first."""
+    longest_episode: int = 10_000
+    """In decisions."""
+    opponents: int = 0
+    """Other players in each game."""
+    sets: dict[str, tuple[Members, ...]] = field(default_factory=dict)
+    """That begin a vector."""
+    turn: float = 0.0
+    """Radians by which the camera may turn, either way, between two frames."""
+    action_kind: ActionKind = "discrete"
+    """Continuous values are clipped to -1 and 1."""
+    choices: tuple[int, ...] = ()
+    """Of each part of a multi-discrete action."""
+    mask: str = ""
+    """The part, of `actions` values, that is 0 where an action is illegal."""
+    types: dict[str, str] = field(default_factory=dict)
+    """float32 images, and float64 vectors."""
+    origin: dict[str, Any] = field(default_factory=dict)
+    """The task's notes on the env's own spaces."""
 
     def blank(self, *batch: int) -> Observation:
         return blank(self.shapes, self.types, *batch)
@@ -71,6 +89,7 @@ class EnvSpec:
         return torch.zeros((*batch, *parts), dtype=torch.int64)
 
     def legal(self, observation: Observation) -> Tensor | None:
+        """[envs, actions] of those that the env allows, if it has a mask."""
         return observation[self.mask] != 0 if self.mask else None
 
     @property
@@ -102,8 +121,10 @@ class Env(Protocol):
     """
 
     spec: EnvSpec
-    description: dict[str, str]  # choices that were resolved on this machine
-    capturable: bool  # steps on the GPU without the host
+    description: dict[str, str]
+    """Choices that were resolved on this machine."""
+    capturable: bool
+    """Steps on the GPU without the host."""
 
     @property
     def drawing_seconds(self) -> float: ...

@@ -6,25 +6,18 @@ import math
 import torch
 from torch import Tensor, nn
 
-from algos.algorithm import Algorithm, Count, Fraction, Metrics, Policy, Positive, Settings, Setup
+from algos.algorithm import Algorithm, Count, Metrics, Policy, Positive, Setup
 from algos.contracts import Observation, Rollout, TimeStep
 from algos.parts.distributions import Gaussian
 from algos.parts.layers import dense, orthogonal
 from algos.parts.losses import masked_mean
 from algos.parts.network import Network, follow
 from algos.parts.optimiser import Optimiser
-from algos.parts.replay import replay_for
+from algos.parts.replay import ReplaySettings, replay_for
 
 
-class SACSettings(Settings):
+class SACSettings(ReplaySettings):
     cycle: Count = 2
-    updates: Count = 1
-    """Gradient steps in each cycle."""
-    batch_size: Count = 256
-    replay_size: Count = 200_000
-    n_step: Count = 3
-    target_rate: Fraction = 0.02
-    """How far the target critics move towards the online ones after each gradient step."""
     temperature: Positive = 0.01
     """The first weight of the entropy. It then moves to hold that at -1 for each action value."""
 
@@ -89,7 +82,7 @@ class SAC(Algorithm):
         self.targets = copy.deepcopy(self.critics).requires_grad_(False)
         self.log_alpha = nn.Parameter(torch.tensor([math.log(settings.temperature)]))
         actor_weights = [*self.policy.parameters(), self.log_alpha]
-        self.actor_optimiser = Optimiser(actor_weights, settings, setup.progress)
+        self.actor_optimiser = Optimiser(actor_weights, settings, setup.progress, prefix="actor_")
         self.critic_optimiser = Optimiser(self.critics.parameters(), settings, setup.progress)
         setup.reserve("batch_size", settings.batch_size, 2 * setup.spec.working_bytes)
         self.replay = replay_for(setup, settings.replay_size, settings.cycle + settings.n_step)
@@ -126,7 +119,7 @@ class SAC(Algorithm):
         self.critics.heads.requires_grad_(True)
         surplus = self.setup.spec.actions - log_pi.detach()  # of entropy, over its target
         loss = alpha * log_pi - least + self.log_alpha * alpha * surplus
-        self.actor_optimiser.minimise(masked_mean(loss, valid))
+        metrics |= self.actor_optimiser.minimise(masked_mean(loss, valid))
         return metrics | {
             "learner/mean_q": masked_mean(least.detach(), valid),
             "learner/entropy": -masked_mean(log_pi.detach(), valid),

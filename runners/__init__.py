@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from runners.tasks.spacewar.playing import play as play
     from runners.training.api import train as train
 
+PACKAGES = ("algos", "configs", "render", "runners", "spacewar")
 _HOMES = {
     "check": "runners.studies.checks",
     "check_env": "runners.studies.env_checks",
@@ -54,7 +55,7 @@ def __getattr__(name: str) -> Any:
 
 
 def _refuse_shadows() -> None:
-    for name in ("algos", "configs", "render", "spacewar"):
+    for name in PACKAGES:
         spec = find_spec(name)
         if spec and spec.origin and Path(spec.origin).parents[1] != Path(__file__).parents[1]:
             raise ImportError(f"{spec.origin} hides spacewar-rl's own `{name}`; please rename it")

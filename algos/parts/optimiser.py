@@ -26,14 +26,24 @@ class Optimiser(nn.Module):
     """Clipped Adam or Muon, or `plain` gradient descent. Its state is buffers; it reads no tensor.
 
     Muon takes the hidden matrices and leaves the rest to Adam. Both skip a gradient that is not
-    finite. Either way, the norm that is reported stops the run.
+    finite, which then stops the run. With several optimisers, `prefix` keeps their scalars apart,
+    and `learning_rate` takes the place of the settings'.
     """
 
     def __init__(
-        self, weights: Iterable[Tensor], settings: Settings, progress: Tensor, plain: bool = False
+        self,
+        weights: Iterable[Tensor],
+        settings: Settings,
+        progress: Tensor,
+        plain: bool = False,
+        *,
+        prefix: str = "",
+        learning_rate: float | None = None,
     ) -> None:
         super().__init__()
-        self._plain = plain
+        self._plain, self._prefix = plain, prefix
+        if learning_rate is not None:
+            settings = settings.model_copy(update={"learning_rate": learning_rate})
         self._weights = [weight for weight in weights if weight.requires_grad]
         self._settings, self._progress = settings, progress
         places = range(0 if plain else len(self._weights))
@@ -48,14 +58,16 @@ class Optimiser(nn.Module):
         self._adam_state = list(self.buffers())
         for place in self._for_muon:
             self.register_buffer(f"momentum_{place}", torch.zeros_like(self._weights[place]))
+        self.soundness = nn.Buffer(progress.new_zeros(()), persistent=False)  # 0, or NaN ever after
 
     def minimise(self, loss: Tensor) -> Metrics:
+        """One gradient step. Returns scalars to log."""
         loss.backward()
         # Fused Adam pairs numbers by their place in memory; `backward` lays gradients out to suit.
         gradients = [torch.zeros_like(w) if w.grad is None else w.grad for w in self._weights]
         for weight in self._weights:
             weight.grad = None
-        return {"loss/total": loss.detach()} | self.descend(gradients)
+        return {f"loss/{self._prefix}total": loss.detach()} | self.descend(gradients)
 
     @torch.no_grad()
     def descend(self, gradients: list[Tensor]) -> Metrics:
@@ -71,7 +83,9 @@ class Optimiser(nn.Module):
                 self._muon(gradients, excess, finite, rate)
             if self._for_adam:
                 self._adam(gradients, excess, finite, rate)
-        return {"learner/gradient_norm": norm, "learner/learning_rate": rate}
+        self.soundness.add_(norm, alpha=0)
+        tag = f"learner/{self._prefix}"
+        return {f"{tag}gradient_norm": norm, f"{tag}learning_rate": rate}
 
     def _muon(self, gradients: list[Tensor], excess: Tensor, finite: Tensor, rate: Tensor) -> None:
         settings = self._settings

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from algos.algorithm import Algorithm, Count, Fraction, Metrics, NonNegative, Setup, Size
+from algos.algorithm import Algorithm, Fraction, Metrics, NonNegative, Setup, Size
 from algos.contracts import Rollout, TimeStep
 from algos.parts import ranks
 from algos.parts.action_values import DuelingHeadSettings, ExplorationSettings, Greedy, explore
@@ -14,18 +14,10 @@ from algos.parts.losses import masked_mean
 from algos.parts.network import follow
 from algos.parts.optimiser import Optimiser, linear
 from algos.parts.priorities import Priorities
-from algos.parts.replay import replay_for
+from algos.parts.replay import ReplaySettings, replay_for
 
 
-class QSettings(ExplorationSettings, DuelingHeadSettings):
-    cycle: Count = 4
-    updates: Count = 1
-    """Gradient steps in each cycle."""
-    batch_size: Count = 256
-    replay_size: Count = 200_000
-    n_step: Count = 3
-    target_rate: Fraction = 0.02
-    """How far the target network moves towards the online one after each gradient step."""
+class QSettings(ReplaySettings, ExplorationSettings, DuelingHeadSettings):
     target_every: Size = 0
     """Copy the online network after this many gradient steps, in place of `target_rate`."""
     learning_starts: Size = 0

@@ -6,21 +6,38 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from algos.algorithm import Setup
+from algos.algorithm import Count, Fraction, Settings, Setup
 from algos.contracts import EnvSpec, Observation, Rollout
 from algos.parts.losses import n_step_returns
 
 _FLAGS = ("first", "terminated", "valid")
 
 
+class ReplaySettings(Settings):
+    """What most off-policy learners have. Each is the algorithm's to read and obey."""
+
+    cycle: Count = 4
+    updates: Count = 1
+    """Gradient steps in each cycle."""
+    batch_size: Count = 256
+    replay_size: Count = 200_000
+    n_step: Count = 3
+    target_rate: Fraction = 0.02
+    """How far a target network moves towards the online one after each gradient step."""
+
+
 class Transitions(NamedTuple):
     """Each reaches up to n steps ahead, and stops at its episode's end."""
 
     actions: Tensor
-    returns: Tensor  # the discounted sum of those steps' rewards
-    discounts: Tensor  # of the value that follows them; 0 after a termination
+    returns: Tensor
+    """The discounted sum of those steps' rewards."""
+    discounts: Tensor
+    """Of the value that follows them; 0 after a termination."""
     steps: Tensor
+    """How many of the n it took; give it to `Replay.later`."""
     valid: Tensor
+    """False where the first step only reset its env."""
 
 
 class Replay(nn.Module):
@@ -49,6 +66,7 @@ class Replay(nn.Module):
         return getattr(self, name)
 
     def add(self, rollout: Rollout, **extras: Tensor) -> None:
+        """Store a cycle, with [T, envs, ...] values for each extra field."""
         fields = {name: getattr(rollout, name) for name in ("actions", "reward", *_FLAGS)} | extras
         for place, key in enumerate(self.spec.shapes):
             seen = [step.observation[key] for step in rollout.steps[:-1]]
@@ -71,6 +89,7 @@ class Replay(nn.Module):
         return Transitions(self["actions"][index], *sums, valid[0])
 
     def later(self, index: Tensor, steps: Tensor | int) -> Tensor:
+        """The index of the transition that is this many steps on, in the same env."""
         return (index + steps * self.spec.envs) % self.size
 
     def window(self, index: Tensor, length: int) -> Tensor:

@@ -109,14 +109,22 @@ class Comparison:
                 partial.write_text(self.text if kind == ".md" else self._latex(), encoding="utf-8")
             elif kind == ".csv":
                 keys = ("name", "seeds", "steps", "minutes")
-                rows = [{key: row[key] for key in keys} | row["score"] for row in self.groups]
+                rows = [
+                    {key: row[key] for key in keys}
+                    | row["score"]
+                    | {"metric": row["metric"], "task": row["task"]}
+                    for row in self.groups
+                ]
                 tables.write_csv(rows, partial)
             else:
                 self.figure.savefig(partial, format=kind[1:])
 
     def _latex(self) -> str:
         several = len(self.tasks) > 1
-        rows = [({"Task": row["task"]} if several else {}) | _cells(row) for row in self.groups]
+        rows = [
+            {"Task": row["task"]} | _cells(row, "score") if several else _cells(row)
+            for row in self.groups
+        ]
         return tables.latex(rows) + (
             f"\n{tables.latex(self._overall_cells())}" if self.overall else ""
         )
@@ -171,7 +179,7 @@ def _labelled(tasks: dict[str, Groups], labels: Mapping[str, str]) -> dict[str, 
     def label(name: str, group: list[records.Record]) -> str:
         for key, text in labels.items():
             folder = Path(key).expanduser().resolve()
-            if key == name or (
+            if name in (key, f"{key}.py") or (
                 group and all(run.path.resolve().is_relative_to(folder) for run in group)
             ):
                 unused_labels.pop(key, None)
@@ -223,23 +231,27 @@ def _method(each: Standings) -> str:
     return f"A run's score is {score} {each.steps:,}. Intervals are 95%, over seeds.\n"
 
 
-def _shown(interval: dict[str, Any], style: str = ".4g") -> str:
+def _shown(interval: dict[str, Any], style: str = "") -> str:
+    """By default, all three to the place of the largest one's fourth digit."""
+    largest = max(abs(each or 0) for each in interval.values()) or 1
+    style = style or f".{max(3 - math.floor(math.log10(largest)), 0)}f"
     return tables.with_interval(**interval, style=style)
 
 
-def _cells(row: dict[str, Any]) -> dict[str, Any]:
+def _cells(row: dict[str, Any], measure: str = "") -> dict[str, Any]:
+    measure = measure or row["metric"].removeprefix("eval/")
     return {
         "Group": row["learner"],
         "Seeds": row["seeds"],
         "Steps": f"{row['steps']:,}",
-        "Minutes": f"{row['minutes']:.1f}",
-        "Mean": _shown(row["score"]),
+        "Minutes": f"{row['minutes']:.2f}",
+        f"Mean {measure} (95% interval)": _shown(row["score"]),
     }
 
 
 def _findings(each: Standings) -> list[str]:
     pairs = [
-        {"A": pair["a"], "B": pair["b"], "A less B": _shown(pair["difference"], ".3g")}
+        {"A": pair["a"], "B": pair["b"], "A less B": _shown(pair["difference"])}
         | {"Pairs of runs that A wins": f"{pair['chance']:.0%}"}
         for pair in each.pairs()
     ]

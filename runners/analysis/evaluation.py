@@ -63,7 +63,8 @@ def evaluate(
             policy = policy_for(env, resolved, weights, device)
             policy = _Likeliest(policy) if greedy else policy
             task.seat(env, policy)
-        return task.report(play(env, policy, games, Stream.EVALUATION.of(seed)), envs)
+        scores = play(env, policy, games, Stream.EVALUATION.of(seed), graphs=resolved.graphs)
+        return task.report(scores, envs) | ({"greedy": True} if greedy else {})
 
 
 class _Likeliest(Policy):

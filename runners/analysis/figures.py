@@ -16,7 +16,7 @@ Panel: TypeAlias = Callable[[Any, list[str]], None]  # draws on these axes, in t
 _AXES = {"steps": "Steps", "minutes": "Minutes of training", "episodes": "Episodes"}
 _METRICS = {"lifetime": "Lifetime{} (s)", "kills": "Kills{}", "return": "Return{}"}
 _SOURCES = {"eval": " in evaluation", "episode": " in training"}
-_MOST_ACROSS = 3
+_MOST_ACROSS, _MOST_POINTS, _MOST_MARKED = 3, 100, 20
 
 
 def panels_of(
@@ -57,17 +57,20 @@ def curves(
     axes: Any,
     names: list[str],
 ) -> None:
-    """Means over seeds, with a 95% band if there are three."""
+    """Means over seeds, with a 95% band if there are three. The runs decide the scale."""
+    extent: list[float] = []
     for name, group in groups.items():
         series = [each for run in group if len((each := run.series(metric, along))[0])]
         if series:
-            grid, runs = on_one_grid(series, smoothing)
+            points = min(max(len(x) for x, _ in series), _MOST_POINTS)
+            grid, runs = on_one_grid(series, smoothing, points)
             middle = runs.mean(axis=0)
             band = (middle - margin(runs), middle + margin(runs)) if len(runs) > 2 else None
-            marker = "o" if grid[0] == grid[-1] else ""
-            plots.curve(
-                axes, grid, middle, band, name, marker=marker, **plots.style(names.index(name))
-            )
+            look = plots.style(names.index(name)) | {"marker": "." * (points <= _MOST_MARKED)}
+            plots.curve(axes, grid, middle, band, name, **look)
+            extent += [runs.min(), runs.max()]
+    if extent and (spare := 0.1 * np.ptp(extent)):
+        axes.set_ylim(min(extent) - spare, max(extent) + spare)
     if along == "minutes":
         axes.set_xlabel(_AXES[along])
     else:

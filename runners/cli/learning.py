@@ -125,6 +125,7 @@ def algos(
             *notes,
             sep="\n  ",
         )
+        print("The column `gym` holds for every env but Spacewar, Atari and Doom.")
         print("\nChange any of them with --set, as in: spacewar-train --set gamma=0.99")
 
 

@@ -25,7 +25,8 @@ def print_table(rows: list[dict[str, str]]) -> None:
 
 def print_evaluation(player: str, result: dict[str, Any]) -> None:
     console = plain_console()
-    console.print(f"Means over {result['games']:,} fresh games, with 95% intervals:")
+    how = ", played greedily" * ("greedy" in result)
+    console.print(f"Means over {result['games']:,} fresh games{how}, with 95% intervals:")
     if "lifetime" in result:
         table = Table("Player", box=None, padding=(0, 2))
         table.add_column("Lifetime (s)", justify="right")
@@ -69,7 +70,7 @@ def print_outcome(path: Path, algo: str, summary: dict[str, Any]) -> None:
 
 def print_sweep(runs: list[Any]) -> None:
     console = plain_console()
-    table = Table("Run", "Score", "95% interval", box=None, padding=(0, 2))
+    table = Table("Run", "Score", "95% interval over its games", box=None, padding=(0, 2))
     table.columns[0].overflow = "fold"
     for run in runs:
         evaluation = run.summary.get("evaluation", {})
@@ -91,6 +92,8 @@ def print_search(search: Any) -> None:
     print("\nThe best trial's score was picked from many, so it flatters.")
     if search.confirmation:
         print(f"On fresh seeds, beside the defaults:\n\n{search.confirmation.text}")
+    else:
+        print("To test it on fresh seeds, run this again with --confirm 5.")
     print(
         f"To train with its settings:\n  spacewar-train --config {shlex.quote(str(search.config))}"
     )

@@ -123,11 +123,7 @@ def _as_it_was_asked(stored: Flat) -> Flat:
 
 
 def _refuse_training_settings(settings: Flat) -> None:
-    playing = {*registry.task_settings(), *MACHINE, "precision"} - {
-        "pool_versions",
-        "pool_size",
-        "graphs",
-    }
+    playing = {*registry.task_settings(), *MACHINE, "precision"} - {"pool_versions", "pool_size"}
     for key in settings:
         if key.partition(".")[0] not in playing:
             instead = f"; use --{key}" if key in ("seed", "envs") else ""

@@ -17,11 +17,12 @@ from pathlib import Path, PurePosixPath
 from types import ModuleType
 from typing import Any
 
+from runners import PACKAGES
 from runners.errors import UsageError
 
 MODULE_PREFIX = "spacewar_plugin_"
 MADE_FROM_OBJECTS = "# Made from Python objects, whose hash is "
-_NEVER_BESIDE = {*sys.stdlib_module_names, "algos", "configs", "render", "runners", "spacewar"}
+_NEVER_BESIDE = {*sys.stdlib_module_names, *PACKAGES}
 
 
 def digest(source: bytes) -> str:

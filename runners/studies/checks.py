@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from algos import Algorithm
-from runners.analysis.games import play
+from runners.analysis.games import evaluating, play
 from runners.config.resolve import resolve
 from runners.config.schema import Config
 from runners.runs import plugins
@@ -49,6 +49,7 @@ def check(algo: Any, settings: Mapping[str, Any] | None = None) -> Iterator[Resu
     with closing(Trainer(resolve(game | settings))) as trainer:
         remembers = trainer.algorithm.policy.state_size > 0
         yield _resumes(trainer)
+        yield _plays_greedily(trainer)
         if trainer.algorithm.capturable:
             fault = obstacle(trainer.algorithm, trainer.cycle)
             yield Result("can be a CUDA graph", not fault, fault or "no host read, all in place")
@@ -103,6 +104,19 @@ def _resumes(trainer: Trainer) -> Result:
     cause = f"not saved: {', '.join(lost)}" if lost else f"{differing[0]} differs"
     advice = "keep all that outlasts a cycle in modules, buffers and optimisers"
     return Result("resumes exactly", False, f"{cause}; {advice}")
+
+
+def _plays_greedily(trainer: Trainer) -> Result:
+    """It is optional, so this only tells."""
+    policy, step = trainer.algorithm.policy, trainer.env.current()
+    state, detail = torch.zeros(len(step.first), policy.state_size), "and it can be greedy"
+    with torch.no_grad(), evaluating(policy):
+        policy(step.observation, state, step.first, torch.rand(len(state), *policy.noise_shape))
+        try:
+            policy(step.observation, state, step.first, None)
+        except (TypeError, AttributeError):
+            detail = "but it cannot take noise=None, so `eval --greedy` will be refused"
+    return Result("plays", True, f"its policy acts alone, {detail}")
 
 
 def _unsaved(one: Algorithm, other: Algorithm) -> Iterator[str]:

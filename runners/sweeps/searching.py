@@ -246,8 +246,11 @@ class _Searcher:
             )
         self._save()
         shown = " ".join(f"{k}={_short(v)}" for k, v in self._space.settings(trial).items())
-        ending = f"failed: {error}" if error else f"{trial.state} at {trial.score:.4g}"
-        self._console.print(f"Trial {trial.number} of {self._wanted} {ending}  {shown}")
+        ending = (
+            f"failed: {error}" if error else f"{trial.state} with {self._metric} {trial.score:.4g}"
+        )
+        ended = sum(each.state != "running" for each in self._trials)
+        self._console.print(f"{ended} / {self._wanted}  trial {trial.number} {ending}  {shown}")
 
     def _curve(self, run: RunFolder, record: Record) -> list[float | None]:
         parts = Parts(self._metric, record.settings["steps"])

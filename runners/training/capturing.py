@@ -1,5 +1,6 @@
-"""What would keep an algorithm's cycle from being replayed as a CUDA graph."""
+"""CUDA graphs, and what would keep an algorithm's cycle from being one."""
 
+import logging
 from collections import deque
 from collections.abc import Callable
 from typing import Any
@@ -10,6 +11,31 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from algos import Algorithm
 
 _READING_TAGS = (torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape)
+_EAGER_CALLS = 3  # before a capture, these compile kernels and create what is made on first use
+
+
+class Graphed:
+    """Calls `work`, soon as a graph. `rehearse` calls it too, and says why it cannot be one."""
+
+    def __init__(
+        self, work: Callable[[], None], rehearse: Callable[[Callable[[], None]], str] | None = None
+    ) -> None:
+        self._work, self._calls, self._graph = work, 0, torch.cuda.CUDAGraph()
+        self._rehearse, self.may_capture = rehearse, True
+
+    def __call__(self) -> None:
+        self._calls += 1
+        if self._calls == _EAGER_CALLS and self._rehearse:
+            if fault := self._rehearse(self._work):
+                logging.getLogger(__name__).warning("This run will have no CUDA graph: %s", fault)
+            self.may_capture = not fault
+        elif self._calls <= _EAGER_CALLS or not self.may_capture:
+            self._work()
+        else:
+            if self._calls == _EAGER_CALLS + 1:
+                with torch.cuda.graph(self._graph):
+                    self._work()
+            self._graph.replay()
 
 
 class HostReads(TorchDispatchMode):

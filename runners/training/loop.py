@@ -11,6 +11,7 @@ from torch import Tensor
 from algos import Env
 from algos.parts import ranks
 from algos.parts.backbones import Normaliser
+from algos.parts.optimiser import Optimiser
 from algos.parts.replay import Replay
 from runners import hardware
 from runners.analysis.evaluation import batch_size
@@ -171,7 +172,8 @@ class Loop:
         try:
             with self._env_to_score(games) as env:
                 task.seat(env, policy)
-                return play(env, policy, games, seed, lambda: may_stop and self._interrupted())
+                stops = self._interrupted if may_stop else lambda: False
+                return play(env, policy, games, seed, stops, trainer.captures)
         except WorkerDied as death:
             self._death = death
             if may_stop:
@@ -208,6 +210,8 @@ class Loop:
         for name, module in algorithm.named_modules():
             if isinstance(module, Replay | Normaliser):  # these keep what no loss has met yet
                 tensors |= {k: v for k, v in module.named_buffers(name) if v.is_floating_point()}
+            elif isinstance(module, Optimiser):  # whose scalars may not have been logged
+                tensors[f"{name}'s gradient"] = module.soundness
         self._refuse_non_finite(
             {name: float(each.detach().sum()) for name, each in tensors.items()}
         )

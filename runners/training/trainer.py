@@ -20,6 +20,7 @@ from runners.seeds import Stream, seed_global_generators
 from runners.tasks.registry import task_for
 from runners.training import cycles
 from runners.training.agent import build_algorithm
+from runners.training.capturing import Graphed
 from runners.training.collector import Collector
 from runners.training.initial import start_from
 from runners.training.statistics import Statistics
@@ -66,7 +67,7 @@ class Trainer:
 
     @property
     def captures(self) -> bool:
-        return isinstance(self._run_cycle, cycles.Graphed) and self._run_cycle.may_capture
+        return isinstance(self._run_cycle, Graphed) and self._run_cycle.may_capture
 
     def cycle(self) -> None:
         """If an env's process dies, this still ends its cycle before it raises."""

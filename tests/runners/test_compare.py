@@ -97,7 +97,7 @@ def test_a_clear_winner_in_every_format():
     kinds = {"png": b"PNG", "pdf": b"%PDF", "svg": b"<svg", "md": b"| ppo"}
     kinds |= {
         "csv": b"ppo,3,2000,2.0,220.0",
-        "tex": rb"ppo & 3 & 2,000 & 2.0 & 220 (195.2 to 244.8) \\",
+        "tex": rb"ppo & 3 & 2,000 & 2.00 & 220.0 (195.2 to 244.8) \\",
     }
     result = compare("runs", out=[f"out.{kind}" for kind in kinds])
     assert [k for k, mark in kinds.items() if mark not in Path(f"out.{k}").read_bytes()] == []

@@ -12,10 +12,11 @@ import torch
 
 from algos import registry
 from algos.a2c import A2C, A2CSettings
+from algos.parts.optimiser import Optimiser
 from runners import compare, evaluate, load, train
 from runners.cli.catalogue import settings
 from runners.config.resolve import resolve
-from runners.errors import UsageError
+from runners.errors import RunError, UsageError
 from runners.runs.folder import RunFolder
 from runners.studies import lessons
 from runners.studies.checks import check, learned_return
@@ -266,3 +267,19 @@ def test_the_checker_passes_a_sound_algorithm_that_needs_rewards_as_they_are():
     results = list(check(subclass_of("a2c", body)))
     assert all(each.passed for each in results)
     assert "reward_scale=1" in results[-1].detail
+
+
+@pytest.mark.parametrize("fault", ["nan", "inf"])
+def test_a_nan_in_an_optimiser_whose_scalars_are_dropped_stops_the_run(fault):
+    class Two(A2C):
+        def __init__(self, settings, setup):
+            super().__init__(settings, setup)
+            self.extra = torch.nn.Parameter(torch.ones(1))
+            self.second = Optimiser([self.extra], settings, setup.progress, learning_rate=0.1)
+
+        def learn(self, rollout):
+            self.second.minimise(self.extra.sum() * float(fault))
+            return super().learn(rollout)
+
+    with pytest.raises(RunError, match="second's gradient"):
+        train(algo=Two, **TINY)
