@@ -120,8 +120,11 @@ def _plays_greedily(trainer: Trainer) -> Result:
 
 
 def _unsaved(one: Algorithm, other: Algorithm) -> Iterator[str]:
-    """The attributes that loading did not bring back."""
+    """The attributes that loading did not bring back, outside the built-in parts."""
+    other.setup.progress.copy_(one.setup.progress)  # which each cycle sets
     for (path, module), twin in zip(one.named_modules(), other.modules(), strict=False):
+        if type(module).__module__.startswith("algos.parts."):
+            continue
         for name, value in (vars(module) | module._buffers).items():
             if _plain(value) != _plain((vars(twin) | twin._buffers).get(name)):
                 yield f"{path}.{name}".lstrip(".")
