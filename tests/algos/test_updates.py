@@ -171,7 +171,7 @@ def test_a2c(recorded, algo):
 @pytest.mark.parametrize("memory", [0, 8])
 def test_ppo(recorded, memory):
     own = {"epochs": 3, "minibatches": 1, "learner.clip": 0.1, "gae_lambda": 0.6, "memory": memory}
-    run, ratios = recorded(algo="ppo", **own, **ACTOR_CRITIC), []
+    run, ratios = recorded(algo="ppo", separate_critic=False, **own, **ACTOR_CRITIC), []
     for _ in range(3):
         run.trainer.cycle()
         old, actions, advantages = last_cycle(run, run.actors[-1])
@@ -362,3 +362,18 @@ def test_the_recorded_games_end_both_ways(recorded):
         (True, False),
         (False, True),
     }
+
+
+@pytest.mark.parametrize("memory", [0, 8])
+def test_a_separate_critic_shares_no_weight_with_the_actor(recorded, memory):
+    trainer = recorded(algo="ppo", separate_critic=True, memory=memory).trainer
+    policy, step = trainer.algorithm.policy, trainer.env.current()
+    state = torch.rand(ENVS, policy.state_size)
+    outputs, weights = policy.outputs(step.observation, state, ~step.first), [*policy.parameters()]
+    moves_logits, moves_values = (
+        torch.autograd.grad(outputs[name].sum(), weights, retain_graph=True)
+        for name in ("logits", "values")
+    )
+    critics = set(policy.network.critic.parameters())
+    assert [bool(each.any()) for each in moves_values] == [each in critics for each in weights]
+    assert [bool(each.any()) for each in moves_logits] == [each not in critics for each in weights]

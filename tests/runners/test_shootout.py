@@ -147,9 +147,11 @@ def test_the_findings_hold_on_the_published_figures_and_fail_on_their_reverse():
             return {"lifetimes": lifetimes, "cpu": "any"}
 
         plans = study._PLAN["experiments"].items()
-        return Curves({name: [trial(plan["published"])] * 2 for name, plan in plans}, 50_000)
+        return Curves({name: [trial(plan["published"])] * 3 for name, plan in plans}, 50_000)
 
-    assert all(test(curves(lambda value: value))[0] for test in FINDINGS.values())
-    assert not any(test(curves(lambda value: 300 - value))[0] for test in FINDINGS.values())
-    assert "last at 10,000 games" in write_report(curves(lambda value: value), study._PLAN, Path())
+    assert all(all(test(curves(lambda value: value))[0]) for test in FINDINGS.values())
+    assert all(False in test(curves(lambda value: 300 - value))[0] for test in FINDINGS.values())
+    assert "lead is 81 s over the first 2,000 games" in write_report(
+        curves(lambda value: value), study._PLAN, Path()
+    )
     assert len(list(Path().glob("figure-*.png"))) == 5
