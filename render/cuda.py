@@ -1,6 +1,5 @@
 """Runs kernels on an NVIDIA GPU. The only file that names the CUDA compiler."""
 
-import math
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -11,7 +10,6 @@ from numba import cuda
 from render.kernel import GPU_LANES, Array, Kernel, Launch, specialise
 
 _THREADS_PER_BLOCK = 64
-_WARPS_A_PROCESSOR = 16
 KERNEL: Any = None  # see `specialise`
 
 
@@ -30,7 +28,6 @@ class Cuda:
         cuda.config.CUDA_ARRAY_INTERFACE_SYNC = False
         self.index = index
         self.current_stream = current_stream
-        self._processors = cuda.current_context().device.MULTIPROCESSOR_COUNT
 
     def _stream(self) -> Any:
         return cuda.external_stream(self.current_stream())
@@ -49,17 +46,13 @@ class Cuda:
         cuda.synchronize()
 
     def bind(self, kernel: Kernel, count: int, batch: tuple[Array, ...]) -> Launch:
-        # A warp takes every branch that any of its lanes does, so few games use few lanes of each.
-        lanes = min(math.ceil(count / (self._processors * _WARPS_A_PROCESSOR)), GPU_LANES)
-        blocks = math.ceil(math.ceil(count / lanes) * GPU_LANES / _THREADS_PER_BLOCK)
-        launcher = _cuda_launcher(kernel)
-        return lambda: launcher[blocks, _THREADS_PER_BLOCK, self._stream()](count, lanes, batch)
+        launcher, blocks = _cuda_launcher(kernel), -(-count // _THREADS_PER_BLOCK)
+        return lambda: launcher[blocks, _THREADS_PER_BLOCK, self._stream()](count, batch)
 
 
-def _launch_on_cuda(count: int, lanes: int, batch: tuple[Array, ...]) -> None:
-    warp, lane = cuda.grid(1) // GPU_LANES, cuda.grid(1) % GPU_LANES
-    index = warp * lanes + lane
-    if lane < lanes and index < count:
+def _launch_on_cuda(count: int, batch: tuple[Array, ...]) -> None:
+    index = cuda.grid(1)
+    if index < count:
         KERNEL(index, batch)
 
 
@@ -73,5 +66,5 @@ def compile_to_ptx(kernel: Kernel, batch: tuple[Array, ...]) -> str:
     from numba.cuda.typing.typeof import typeof  # which the simulator lacks
 
     launcher = _cuda_launcher(kernel).py_func
-    ptx, _ = cuda.compile_ptx(launcher, (typeof(0), typeof(0), typeof(batch)), cc=(9, 0))
+    ptx, _ = cuda.compile_ptx(launcher, (typeof(0), typeof(batch)), cc=(9, 0))
     return str(ptx)

@@ -63,7 +63,7 @@ def evaluate(
             policy = policy_for(env, resolved, weights, device)
             policy = _Likeliest(policy) if greedy else policy
             task.seat(env, policy)
-        scores = play(env, policy, games, Stream.EVALUATION.of(seed), graphs=resolved.graphs)
+        scores = play(env, policy, games, Stream.EVALUATION.of(seed))
         return task.report(scores, envs) | ({"greedy": True} if greedy else {})
 
 

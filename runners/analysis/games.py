@@ -15,7 +15,6 @@ from torch import Tensor
 from algos import Env, Policy, TimeStep
 from runners.errors import RunError, UsageError
 from runners.seeds import Stream
-from runners.training.capturing import Graphed
 
 Frames = Generator[np.ndarray, None, None]
 _NOISE_BLOCK = 256  # decisions' worth drawn at a time
@@ -41,16 +40,11 @@ def evaluating(policy: Policy | None) -> Iterator[None]:
 
 @torch.no_grad()
 def steps(
-    env: Env,
-    policy: Policy | None,
-    seed: tuple[int, ...],
-    first_game: int = 0,
-    graphs: bool = False,
+    env: Env, policy: Policy | None, seed: tuple[int, ...], first_game: int = 0
 ) -> Iterator[tuple[TimeStep, Tensor]]:
     """One game in each env: every step, and where it belongs to that game.
 
-    Each game has a random stream of its own for the policy's samples. With `graphs`, the next
-    step may overwrite this one.
+    Each game has a random stream of its own for the policy's samples.
     """
     envs = env.spec.envs
     env.reset(seed, first_game)
@@ -59,20 +53,6 @@ def steps(
     actions = env.spec.blank_actions(envs).to(step.first.device)
     state = step.reward.new_zeros(envs, policy.state_size if policy else 0)
     playing = torch.ones_like(step.first)
-    draw = state.new_zeros(envs, *policy.noise_shape if policy else ())
-
-    def advance() -> None:
-        nonlocal step, actions
-        if policy is not None:
-            seen = env.current() if graphs else step
-            actions, following = policy(seen.observation, state, seen.first, draw)
-            state.copy_(following)
-        step = env.step(actions)
-
-    # A plug-in's own modules may do what a graph cannot repeat.
-    modules = (type(each).__module__ for each in (policy.modules() if policy else ()))
-    graphs &= env.capturable and all(name.startswith(("algos.", "torch.")) for name in modules)
-    advance_once = Graphed(advance) if graphs else advance
     yield step, ~playing
     for decision in count():
         if policy is not None:
@@ -80,14 +60,15 @@ def steps(
                 shape = _NOISE_BLOCK, *policy.noise_shape
                 block = np.stack([stream.random(shape, np.float32) for stream in streams], 1)
                 noise = torch.from_numpy(block).to(state.device)
-            draw.copy_(noise[decision % _NOISE_BLOCK])
-        advance_once()
+            draw = noise[decision % _NOISE_BLOCK]
+            actions, state = policy(step.observation, state, step.first, draw)
+        step = env.step(actions)
         playing = playing & ~step.first
         yield step, playing
         if decision % _CHECK_EVERY == 0:
             if not playing.any():
                 return
-            if not (graphs or (playing & step.valid).any()):  # only opponents are left
+            if not (playing & step.valid).any():  # only opponents are left
                 policy = None
 
 
@@ -97,14 +78,13 @@ def play(
     games: int,
     seed: tuple[int, ...],
     interrupted: Callable[[], bool] = lambda: False,
-    graphs: bool = False,
 ) -> dict[str, Tensor]:
     """Each game's scores. Every game is played to its end, so no kind of game is favoured."""
     batches = []
     with evaluating(policy):
         for first_game in range(0, games, env.spec.envs):
             sums: Any = 0
-            for step, playing in steps(env, policy, seed, first_game, graphs):
+            for step, playing in steps(env, policy, seed, first_game):
                 gains = torch.cat([step.reward[:, None], step.tallies], dim=1)
                 sums = sums + gains.where(playing[:, None], 0).double()
                 if interrupted():

@@ -173,7 +173,7 @@ class Loop:
             with self._env_to_score(games) as env:
                 task.seat(env, policy)
                 stops = self._interrupted if may_stop else lambda: False
-                return play(env, policy, games, seed, stops, trainer.captures)
+                return play(env, policy, games, seed, stops)
         except WorkerDied as death:
             self._death = death
             if may_stop:

@@ -78,7 +78,7 @@ class Simulated(Cuda):
     put, get, assign = Cpu.put, Cpu.get, Cpu.assign  # the simulator's arrays cannot be compiled for
 
     def __init__(self):
-        self._stream, self._processors = lambda: 0, 1 / 8
+        self._stream = lambda: 0
 
 def reward(events):
     return events.alive - events.speed

@@ -113,14 +113,6 @@ def test_a_player_scores_on_a_gpu_as_on_a_cpu(player):
     assert on_cpu["low"] < on_gpu["mean"] < on_cpu["high"]
 
 
-@pytest.mark.parametrize("player", ["seek", "ace-vector", "ace-pixels", "memory"])
-def test_an_evaluation_is_the_same_as_a_graph(player):
-    if player == "memory":
-        player = train(algo="a2c-lstm", obs="vector", steps=1024, quiet=True, **QUICK).path
-    task = {"games": 64, "envs": 32, "time_limit": 30, "health": 4, "renderer": "kernel"}
-    assert evaluate(player, graphs=True, **task) == evaluate(player, graphs=False, **task)
-
-
 def test_a_league_a_film_and_a_sweep_work_beside_a_gpu():
     ratings = league(["random", "ace-vector", "ace-pixels"], games=64, time_limit=60)
     assert ratings[-1]["name"] == "random"

@@ -73,8 +73,7 @@ class SpacewarTask(Task):
 
     def open(self, envs: int, device: torch.device, use: Use = "training") -> Env:
         if use == "evaluation":
-            for_graph = self.config.graphs and device.type == "cuda"
-            return SpacewarEnv(self.config, envs, device, evaluation=True, for_graph=for_graph)
+            return SpacewarEnv(self.config, envs, device, evaluation=True)
         self.refuse_oversized(self._spec(envs), device)
         with compiling_side_by_side(self.config):
             return SpacewarEnv(self.config, envs, device, for_graph=use == "graph")
