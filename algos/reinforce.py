@@ -7,7 +7,7 @@ from algos.algorithm import Count, Metrics, Setup
 from algos.contracts import Rollout
 from algos.parts import ranks
 from algos.parts.actor_critic import PolicyGradient, PolicyGradientSettings
-from algos.parts.losses import discounted_sums, standardise
+from algos.parts.losses import discounted_sums
 from algos.parts.replay import Replay
 
 _UNUSED, _WAITING, _COMPLETE = 0.0, 1.0, 2.0  # where a stored decision's return stands
@@ -76,8 +76,8 @@ class Reinforce(PolicyGradient):
         if not self.settings.baseline:
             values = torch.zeros_like(values)
         advantages = returns - values.detach()
-        if self.settings.baseline and self.settings.standardise_advantages:
-            advantages = standardise(advantages, valid)
+        if self.settings.baseline:
+            advantages = self.standardised(advantages, valid)
         actions = episodes["actions"][index]
         log_pi, entropy = self.policy.distribution.log_probability_and_entropy(logits, actions)
         return self.improve(log_pi * advantages, entropy, values, returns, valid)

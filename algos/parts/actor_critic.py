@@ -134,10 +134,15 @@ class PolicyGradient(Algorithm):
             gamma=self.settings.gamma,
             gae_lambda=gae_lambda,
         )
-        targets = values + advantages
-        if self.settings.standardise_advantages:
-            advantages = standardise(advantages, rollout.valid)
-        return advantages, targets
+        return self.standardised(advantages, rollout.valid), values + advantages
+
+    def standardised(self, advantages: Tensor, valid: Tensor) -> Tensor:
+        """Unless `standardise_advantages` is off."""
+        # A solved task leaves only the critic's noise, which must not be made large. We know its
+        # size where the scale follows the rewards, since returns then reach 10.
+        noise = 1e-6 if self.settings.reward_scale else 0.1
+        wanted = self.settings.standardise_advantages
+        return standardise(advantages, valid, noise) if wanted else advantages
 
     def improve(
         self,

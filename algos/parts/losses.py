@@ -14,10 +14,10 @@ def masked_mean(values: Tensor, valid: Tensor) -> Tensor:
     return (values * shares(valid)).sum()
 
 
-def standardise(values: Tensor, valid: Tensor) -> Tensor:
-    """Zero mean and unit variance over the valid ones; a lone one becomes 0."""
+def standardise(values: Tensor, valid: Tensor, noise: float = 1e-6) -> Tensor:
+    """Zero mean and unit variance over the valid ones, but a spread below `noise` stays small."""
     centred = values - masked_mean(values, valid)
-    return centred * (masked_mean(centred**2, valid) + 1e-12).rsqrt()
+    return centred * (masked_mean(centred**2, valid) + noise**2).rsqrt()
 
 
 def explained_variance(values: Tensor, targets: Tensor, valid: Tensor) -> Tensor:

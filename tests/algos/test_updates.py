@@ -377,3 +377,10 @@ def test_a_separate_critic_shares_no_weight_with_the_actor(recorded, memory):
     critics = set(policy.network.critic.parameters())
     assert [bool(each.any()) for each in moves_values] == [each in critics for each in weights]
     assert [bool(each.any()) for each in moves_logits] == [each not in critics for each in weights]
+
+
+def test_standardising_leaves_a_solved_tasks_noise_small(recorded):
+    algorithm = recorded(algo="ppo", reward_scale=0).trainer.algorithm
+    signs, valid = torch.tensor([1.0, -1]), torch.tensor([True, True])
+    assert algorithm.standardised(0.001 * signs, valid).max() == pytest.approx(0.01, rel=0.01)
+    assert algorithm.standardised(5 * signs, valid).max() == pytest.approx(1, rel=0.01)
