@@ -44,6 +44,5 @@ def _fire(rules: Record, ship: Record, seat: int, bullets: Array) -> None:
 @device_function
 def age_bullets(bullets: Array) -> None:
     for bullet in bullets:
-        if bullet.alive:
-            bullet.ticks_left -= 1
-            bullet.alive = bullet.ticks_left > 0
+        bullet.ticks_left -= bullet.alive
+        bullet.alive &= bullet.ticks_left > 0

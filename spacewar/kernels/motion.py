@@ -3,7 +3,7 @@
 import math
 
 from render.kernel import Array, F, Record, device_function
-from spacewar.kernels.geometry import dot, offset, squared_distance, unit, wrap
+from spacewar.kernels.geometry import dot, length, offset, squared_distance, unit, wrap
 from spacewar.kernels.state import World
 
 _NONE, _OBSTACLES, _SHIP_OBSTACLE, _SHIPS, _BULLET_OBSTACLE, _BULLET_SHIP = range(6)
@@ -11,6 +11,7 @@ _NONE, _OBSTACLES, _SHIP_OBSTACLE, _SHIPS, _BULLET_OBSTACLE, _BULLET_SHIP = rang
 # Bodies part at least this fast (m/s), so that rounding cannot repeat a grazing impact forever.
 _LEAST_PARTING_SPEED = F(1e-3)
 _NEVER = F(1e30)
+_ROUNDING = F(1e-3)  # metres
 
 
 @device_function
@@ -43,12 +44,11 @@ def move(world: World, index: int) -> None:
 
 
 @device_function
-def _top_speed_squared(bodies: Array) -> float:
+def _top_speed(bodies: Array) -> float:
     top = F(1e-6)
     for body in bodies:
-        if body.alive:
-            top = max(top, dot(body.velocity, body.velocity))
-    return top
+        top = max(top, dot(body.velocity, body.velocity) * F(body.alive))
+    return math.sqrt(top)
 
 
 @device_function
@@ -56,29 +56,28 @@ def _first_impact(
     rules: Record, ships: Array, obstacles: Array, bullets: Array, span: float
 ) -> tuple[float, int, int, int]:
     """The time, kind and two indices of the first impact, or a time until which there is none."""
-    top = max(_top_speed_squared(ships), _top_speed_squared(obstacles), _top_speed_squared(bullets))
-    closing = F(2) * math.sqrt(top)
+    drifting, flying = _top_speed(obstacles), _top_speed(ships)
     # Any longer, and a pair might meet by a way round the torus other than the shortest.
-    span = min(span, rules.safe_travel / closing)
+    span = min(span, rules.safe_travel / (F(2) * max(drifting, flying, _top_speed(bullets))))
     kind, first, second = _NONE, 0, 0
     for a in range(len(obstacles)):
-        span, b = _first_hit(rules, obstacles[a], obstacles[:a], -1, span, closing)
+        span, b = _first_hit(rules, obstacles[a], obstacles[:a], -1, span, drifting)
         if b >= 0:
             kind, first, second = _OBSTACLES, a, b
     for a in range(len(ships)):
         if ships[a].alive:
-            span, b = _first_hit(rules, ships[a], obstacles, -1, span, closing)
+            span, b = _first_hit(rules, ships[a], obstacles, -1, span, drifting)
             if b >= 0:
                 kind, first, second = _SHIP_OBSTACLE, a, b
-            span, b = _first_hit(rules, ships[a], ships[:a], -1, span, closing)
+            span, b = _first_hit(rules, ships[a], ships[:a], -1, span, flying)
             if b >= 0:
                 kind, first, second = _SHIPS, a, b
     for a in range(len(bullets)):
         if bullets[a].alive:
-            span, b = _first_hit(rules, bullets[a], obstacles, -1, span, closing)
+            span, b = _first_hit(rules, bullets[a], obstacles, -1, span, drifting)
             if b >= 0:
                 kind, first, second = _BULLET_OBSTACLE, a, b
-            span, b = _first_hit(rules, bullets[a], ships, int(bullets[a].owner), span, closing)
+            span, b = _first_hit(rules, bullets[a], ships, int(bullets[a].owner), span, flying)
             if b >= 0:
                 kind, first, second = _BULLET_SHIP, a, b
     return span, kind, first, second
@@ -86,14 +85,14 @@ def _first_impact(
 
 @device_function
 def _first_hit(
-    rules: Record, body: Record, others: Array, skip: int, span: float, top_closing: float
+    rules: Record, body: Record, others: Array, skip: int, span: float, their_speed: float
 ) -> tuple[float, int]:
     """When `body` first touches one of `others`, and which; `(span, -1)` if not within `span`."""
     hit = -1
-    sweep = body.radius + top_closing * span
+    sweep = body.radius + (length(body.velocity) + their_speed) * span + _ROUNDING
     for index, other in enumerate(others):
         near = sweep + other.radius
-        if squared_distance(rules, body, other) < near * near and other.alive and index != skip:
+        if (squared_distance(rules, body, other) < near * near) & other.alive & (index != skip):
             time = _time_of_impact(rules, body, other)
             if time < span:
                 span, hit = time, index
@@ -115,8 +114,7 @@ def _time_of_impact(rules: Record, a: Record, b: Record) -> float:
 @device_function
 def _drift(rules: Record, bodies: Array, span: float) -> None:
     for body in bodies:
-        if body.alive:
-            body.position = wrap(rules, body.position + body.velocity * span)
+        body.position = wrap(rules, body.position + body.velocity * (span * F(body.alive)))
 
 
 @device_function
