@@ -45,6 +45,4 @@ if __name__ == "__main__":
         replay = trainer.algorithm.replay
         stored = sum(each.fill_(0).nbytes for each in replay.buffers())
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-        print(
-            f"\n{replay.size:,} transitions: {stored / 1e9:.2f} GB; the process: {peak / 1e9:.2f} GB"
-        )
+        print(f"\n{replay.size:,} transitions: {stored / 1e9:.2f} GB; in all, {peak / 1e9:.2f} GB")

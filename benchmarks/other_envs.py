@@ -58,7 +58,7 @@ class Native(VecEnv):
 
 class OurLayers(BaseFeaturesExtractor):
     def __init__(self, space: gym.spaces.Box, setup: Setup) -> None:
-        backbone = setup.backbone()
+        backbone = setup.backbone().to(memory_format=torch.contiguous_format)  # see `channels_last`
         super().__init__(space, backbone.width)
         del backbone.normalisers[:]
         self.backbone, self.is_board = backbone, space.dtype == bool
