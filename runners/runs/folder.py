@@ -76,7 +76,7 @@ class RunFolder:
         """The system drops the lock when its process dies, if the file system has locks."""
         self.path.mkdir(parents=True, exist_ok=True)
         try:
-            lock = FileLock(self.path / _LOCK).acquire(blocking=False)
+            lock = FileLock(self.path / _LOCK).acquire(timeout=0)
         except Timeout:
             raise UsageError(
                 f"another process is training in {self.path}; "

@@ -93,7 +93,7 @@ def search(
     searcher = _Searcher(folder, json.loads(json.dumps(what)), space, fixed, shared, quiet)
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        with FileLock(folder / ".lock", blocking=False), executor_for(most, ray) as executor:
+        with FileLock(folder / ".lock", timeout=0), executor_for(most, ray) as executor:
             gpu = defaults.device != "cpu"
             searcher.run(wanted, prune, executor, defaults.threads or 1, gpu)
     except Timeout:

@@ -354,6 +354,49 @@ def test_learning_by_traces(recorded, algo):
         torch.testing.assert_close(found, -ascent, atol=1e-5, rtol=1e-3)
 
 
+def test_sac(make_trainer, monkeypatch):
+    own = {"env": "Pendulum-v1", "algo": "sac", "n_step": 1, "batch_size": 8, "temperature": 0.5}
+    trainer = make_trainer(**SETTINGS | own | {"target_rate": 0.25})
+    learner, replay, noise = trainer.algorithm, trainer.algorithm.replay, torch.randn(8, 1)
+    trainer.cycle()
+    for weight in learner.parameters():
+        weight.data += 0.1 * torch.randn_like(weight)
+    gradients, index = [], torch.arange(8)
+    monkeypatch.setattr(Optimiser, "descend", lambda _, found: gradients.append(found) or {})
+    monkeypatch.setattr(torch, "randn_like", lambda mean: noise[: len(mean)])
+    replay.sample = lambda *_: (index, torch.ones(8))
+    stale, alpha = copy.deepcopy(learner.targets), learner.log_alpha.exp()
+    trainer.cycle()
+
+    def draw(seen):
+        mean, log_deviation = learner.policy.network.outputs(seen).double().chunk(2, dim=1)
+        normal = torch.distributions.Normal(mean, log_deviation.clamp(-5, 2).exp())
+        drawn = normal.loc + normal.scale * noise
+        log_pi = normal.log_prob(drawn) - (1 - drawn.tanh() ** 2).log()
+        return drawn.tanh().float(), log_pi[:, 0].float()
+
+    def values(critics, seen, actions):
+        inputs = torch.cat([critics.backbone(seen), actions], dim=1)
+        return [head(inputs)[:, 0] for head in critics.heads]
+
+    seen, later = replay.observation(index), replay.observation(index + ENVS)
+    with torch.no_grad():
+        actions, log_pi = draw(later)
+        soft = torch.minimum(*values(stale, later, actions)) - alpha * log_pi
+        targets = replay["reward"][index] + GAMMA * soft
+    both = values(learner.critics, seen, replay["actions"][index])
+    assert_descends(
+        (learner.critics, gradients[0]), sum((q - targets) ** 2 for q in both).mean() / 2
+    )
+    actions, log_pi = draw(seen)
+    loss = (alpha * log_pi - torch.minimum(*values(learner.critics, seen, actions))).mean()
+    assert_descends((learner.policy, gradients[1][:-1]), loss)
+    assert gradients[1][-1].item() == pytest.approx((alpha * (1 - log_pi.mean())).item(), rel=1e-3)
+    weights = (each.parameters() for each in (learner.targets, stale, learner.critics))
+    for moved, old, online in zip(*weights, strict=True):
+        torch.testing.assert_close(moved, 0.75 * old + 0.25 * online)
+
+
 def test_the_recorded_games_end_both_ways(recorded):
     run = recorded(algo="a2c")
     for _ in range(3):
