@@ -15,26 +15,24 @@ _EAGER_CALLS = 3  # before a capture, these compile kernels and create what is m
 
 
 class Graphed:
-    """Calls `work`, soon as a graph. `rehearse` calls it too, and says why it cannot be one."""
+    """Runs an algorithm's cycle, soon as a graph unless it finds an `obstacle`."""
 
-    def __init__(
-        self, work: Callable[[], None], rehearse: Callable[[Callable[[], None]], str] | None = None
-    ) -> None:
-        self._work, self._calls, self._graph = work, 0, torch.cuda.CUDAGraph()
-        self._rehearse, self.may_capture = rehearse, True
+    def __init__(self, cycle: Callable[[], None], algorithm: Algorithm) -> None:
+        self._cycle, self._calls, self._graph = cycle, 0, torch.cuda.CUDAGraph()
+        self._algorithm, self.may_capture = algorithm, True
 
     def __call__(self) -> None:
         self._calls += 1
-        if self._calls == _EAGER_CALLS and self._rehearse:
-            if fault := self._rehearse(self._work):
+        if self._calls < _EAGER_CALLS or not self.may_capture:
+            self._cycle()
+        elif self._calls == _EAGER_CALLS:
+            if fault := obstacle(self._algorithm, self._cycle):
                 logging.getLogger(__name__).warning("This run will have no CUDA graph: %s", fault)
             self.may_capture = not fault
-        elif self._calls <= _EAGER_CALLS or not self.may_capture:
-            self._work()
         else:
             if self._calls == _EAGER_CALLS + 1:
                 with torch.cuda.graph(self._graph):
-                    self._work()
+                    self._cycle()
             self._graph.replay()
 
 

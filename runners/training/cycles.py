@@ -1,7 +1,6 @@
 """The ways to run a cycle: as it is written, as a CUDA graph, or as one compiled kernel."""
 
 from collections.abc import Callable
-from functools import partial
 from importlib.metadata import entry_points
 
 import torch
@@ -10,7 +9,7 @@ from algos import Algorithm, Env
 from algos.parts import ranks
 from runners.config.schema import Config
 from runners.runs import plugins
-from runners.training.capturing import Graphed, obstacle
+from runners.training.capturing import Graphed
 from runners.training.collector import Collector
 from runners.training.statistics import Statistics
 
@@ -31,5 +30,5 @@ def way_for(
         and algorithm.capturable
         and wants_graph(config, algorithm.setup.progress.device)
     ):
-        return Graphed(collector.run, partial(obstacle, algorithm))
+        return Graphed(collector.run, algorithm)
     return collector.run
