@@ -1,6 +1,9 @@
 """Algorithms by name: ours, and those that installed packages add."""
 
-from importlib.metadata import EntryPoint, entry_points
+import sys
+from functools import lru_cache
+from importlib.metadata import EntryPoint, EntryPoints, entry_points
+from pathlib import Path
 from types import ModuleType
 
 from algos.algorithm import Algorithm
@@ -26,8 +29,15 @@ BUILT_IN = {
 def available() -> dict[str, EntryPoint]:
     """A package cannot replace a built-in name."""
     ours = {name: EntryPoint(name, path, ENTRY_POINT_GROUP) for name, path in BUILT_IN.items()}
-    theirs = entry_points(group=ENTRY_POINT_GROUP)
+    folders = filter(Path.exists, map(Path, sys.path))
+    theirs = _installed(tuple((folder, folder.stat().st_mtime_ns) for folder in folders))
     return ours | {point.name: point for point in theirs if point.name not in ours}
+
+
+@lru_cache(maxsize=1)
+def _installed(_folders_and_times: object) -> EntryPoints:
+    """The search reads every package's files, so it is repeated only after an installation."""
+    return entry_points(group=ENTRY_POINT_GROUP)
 
 
 def load(name: str) -> type[Algorithm]:

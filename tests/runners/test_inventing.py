@@ -1,5 +1,6 @@
 """What someone meets who writes an algorithm of their own."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -283,3 +284,12 @@ def test_a_nan_in_an_optimiser_whose_scalars_are_dropped_stops_the_run(fault):
 
     with pytest.raises(RunError, match="second's gradient"):
         train(algo=Two, **TINY)
+
+
+def test_a_package_that_is_installed_while_python_runs_is_found(monkeypatch, tmp_path):
+    monkeypatch.syspath_prepend(tmp_path)
+    os.utime(tmp_path, (0, 0))
+    assert "late" not in registry.available()
+    Path("late-1.dist-info").mkdir()
+    Path("late-1.dist-info/entry_points.txt").write_text("[spacewar.algorithms]\nlate = m:Late\n")
+    assert "late" in registry.available()
