@@ -1,5 +1,6 @@
 """Algorithms by name: ours, and those that installed packages add."""
 
+import os
 import sys
 from functools import lru_cache
 from importlib.metadata import EntryPoint, EntryPoints, entry_points
@@ -29,7 +30,7 @@ BUILT_IN = {
 def available() -> dict[str, EntryPoint]:
     """A package cannot replace a built-in name."""
     ours = {name: EntryPoint(name, path, ENTRY_POINT_GROUP) for name, path in BUILT_IN.items()}
-    folders = filter(Path.exists, map(Path, sys.path))
+    folders = map(Path, filter(os.path.exists, sys.path))  # `Path.exists` raises if denied
     theirs = _installed(tuple((folder, folder.stat().st_mtime_ns) for folder in folders))
     return ours | {point.name: point for point in theirs if point.name not in ours}
 
