@@ -3,7 +3,7 @@
     python benchmarks/cycles.py [--device cuda] [--profile] "obs=vector" "obs=vector envs=4096"
 
 Each candidate is a process. All get ready at once, and are then timed one at a time. Besides
-settings, a candidate may hold the word `compile`, for `torch.compile` on its network.
+settings, a candidate may hold the words `compile`, for `torch.compile` on its network, and `tf32`.
 """
 
 import argparse
@@ -29,12 +29,13 @@ class Operations(TorchDispatchMode):
     count = 0
 
     def __torch_dispatch__(self, operation: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
-        self.count += not operation.is_view
+        self.count += not (operation.is_view or operation is torch.ops.aten._unsafe_view.default)
         return operation(*args, **kwargs or {})
 
 
 def ready(candidate: str, device: str) -> tuple[Trainer, int | None]:
     words = candidate.split()
+    torch.set_float32_matmul_precision("high" if "tf32" in words else "highest")
     trainer = Trainer(config_for(device, **dict(each.split("=") for each in words if "=" in each)))
     operations = None
     trainer.cycle()

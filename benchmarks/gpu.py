@@ -23,7 +23,8 @@ SECONDS = 540
 ZOO = "a2c-lstm ppo reinforce ddqn dueling c51 drqn sarsa olgarb"
 PROFILED = ["obs=vector", "obs=pixels", "obs=vector algo=ddqn"]
 CANDIDATES = [
-    *(f"obs=vector {each}" for each in ("envs=32768", "envs=131072", "recompute=true", "compile")),
+    *(f"obs=vector {each}" for each in ("envs=32768", "envs=131072", "recompute=false", "compile")),
+    *(f"obs=vector envs=32768 {each}" for each in ("tf32", "precision=bfloat16")),
     *(f"obs=pixels {each}" for each in ("envs=4096", "envs=16384", "steady=false", "compile")),
     "obs=pixels backbone=nature envs=4096",
 ]

@@ -16,8 +16,9 @@ def masked_mean(values: Tensor, valid: Tensor) -> Tensor:
 
 def standardise(values: Tensor, valid: Tensor, noise: float = 1e-6) -> Tensor:
     """Zero mean and unit variance over the valid ones, but a spread below `noise` stays small."""
-    centred = values - masked_mean(values, valid)
-    return centred * (masked_mean(centred**2, valid) + noise**2).rsqrt()
+    weights = shares(valid)
+    centred = values - (values * weights).sum()
+    return centred * ((centred**2 * weights).sum() + noise**2).rsqrt()
 
 
 def explained_variance(values: Tensor, targets: Tensor, valid: Tensor) -> Tensor:

@@ -105,5 +105,5 @@ def follow(target: nn.Module, online: nn.Module, rate: Tensor | float) -> None:
     weights: list[Tensor] = list(target.parameters())
     rates: Any = [rate] * len(weights) if torch.is_tensor(rate) else rate
     torch._foreach_lerp_(weights, list(online.parameters()), rates)
-    for stale, fresh in zip(target.buffers(), online.buffers(), strict=True):
-        stale.copy_(fresh)
+    if buffers := list(target.buffers()):
+        torch._foreach_copy_(buffers, list(online.buffers()))

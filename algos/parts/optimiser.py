@@ -91,12 +91,13 @@ class Optimiser(nn.Module):
         settings = self._settings
         fresh = finite * (1 - settings.muon_momentum)
         step = finite * rate * -settings.muon_rate
-        for place in self._for_muon:
-            momentum = self.get_buffer(f"momentum_{place}")
-            gradient = (gradients[place] / excess).nan_to_num_()
-            momentum.lerp_(gradient, fresh)
-            nesterov = gradient.lerp_(momentum, settings.muon_momentum)
-            self._weights[place].addcmul_(muon.orthogonalised(nesterov), step)
+        momenta = [self.get_buffer(f"momentum_{place}") for place in self._for_muon]
+        nesterov = torch._foreach_div([gradients[place] for place in self._for_muon], excess)
+        for momentum, gradient in zip(momenta, nesterov, strict=True):
+            momentum.lerp_(gradient.nan_to_num_(), fresh)
+        torch._foreach_lerp_(nesterov, momenta, settings.muon_momentum)
+        for place, direction in zip(self._for_muon, nesterov, strict=True):
+            self._weights[place].addcmul_(muon.orthogonalised(direction), step)
 
     def _adam(self, gradients: list[Tensor], excess: Tensor, finite: Tensor, rate: Tensor) -> None:
         self._steps.add_(finite)

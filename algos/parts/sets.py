@@ -4,6 +4,7 @@ No weight depends on how many members there are, or on their order.
 """
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -27,24 +28,34 @@ class Features(nn.Module):
 
     def __init__(self, roles: tuple[str, ...]) -> None:
         super().__init__()
-        self._places = {
-            role: [place for place, each in enumerate(roles) if each == role]
+        (bearing, *angles), distances, speeds, levels = (
+            [place for place, each in enumerate(roles) if each == role]
             for role in ("angle", "distance", "speed", "level")
-        }
+        )
+        # Each row is a place, a gain and a shift, so that one operation scales them all.
+        pi, right_angle = math.pi, math.pi / 2
+        waves = [(0, 0, right_angle), (bearing, pi, 0), (bearing, pi, right_angle)]
+        waves += [(place, pi, shift) for shift in (0, right_angle) for place in angles]
+        groups: list[Any] = [
+            waves,
+            [(0, 0, 1), *((place, 1, 0) for place in distances)],
+            [(place, -_NEARNESS, 0) for place in distances],
+            [(place, _SPEED_GAIN, 0) for place in speeds],
+            [(place, 1, 0) for place in levels],
+        ]
+        self._counts = list(map(len, groups))
+        places, *scaling = torch.tensor([row for rows in groups for row in rows]).T.contiguous()
+        self.places = nn.Buffer(places.long(), persistent=False)
+        self.scaling = nn.Buffer(torch.stack(scaling)[..., None, None], persistent=False)
 
     def forward(self, members: Tensor) -> Tensor:
         values = members.permute(2, 0, 1).contiguous()  # so that each operation vectorises
-        angles, distances, speeds, levels = (
-            [values[place] for place in places] for places in self._places.values()
-        )
-        present = values.abs().amax(dim=0).sign()
-        turned = torch.stack(angles) * math.pi
-        sines, cosines = turned.sin(), turned.cos() * present
-        nearness = [(distance * -_NEARNESS).exp() for distance in distances]
-        sizes = torch.stack([present, *distances, *nearness, *(v * _SPEED_GAIN for v in speeds)])
-        resolved = torch.stack([present, sines[0], cosines[0]])[:, None] * sizes
-        rest = [sines[1:], cosines[1:], *(level[None] for level in levels)]
-        return torch.cat([resolved.flatten(0, 1), *rest]).permute(1, 2, 0)
+        gains, shifts = self.scaling
+        rows = torch.addcmul(shifts, gains, values.index_select(0, self.places))
+        angles, distances, exponents, speeds, levels = rows.split_with_sizes(self._counts)
+        waves = angles.sin() * values.any(dim=0)
+        resolved = waves[:3, None] * torch.cat([distances, exponents.exp(), speeds])
+        return torch.cat([resolved.flatten(0, 1), waves[3:], levels]).permute(1, 2, 0)
 
 
 class _Largest(nn.Module):

@@ -18,7 +18,7 @@ _BORDER = 2
 class Steady(nn.Module):
     """Turns each earlier frame about its centre, by 0 or ±`turn` radians, to best match the next.
 
-    The arithmetic is in integers, so the kernel gives exactly what the tensor code does.
+    Blends are in 1024ths, which float32 sums exactly, so the kernel gives just the same.
     """
 
     fused = True
@@ -46,7 +46,15 @@ class Steady(nn.Module):
         self.corners = nn.Buffer(sources.imag.int() * width + sources.real.int(), persistent=False)
         self.weights = nn.Buffer((blend * WHOLE).round().int(), persistent=False)
 
-        nearest = sources.imag.round().int() * width + sources.real.round().int()
+        # The same for every pixel of a frame, as tensors need it. Without a turn, each is itself.
+        every = torch.arange(height * width).repeat(3, 4, 1)
+        every[1:, :, disc] = self.corners[1:, None] + torch.tensor([[0, 1, width, width + 1]]).T
+        blends = torch.zeros(every.shape)
+        blends[0, 0], blends[1:, :, disc] = 1, self.weights[1:].mT / WHOLE
+        self.sources = nn.Buffer(every.flatten(1), persistent=False)
+        self.blends = nn.Buffer(blends, persistent=False)
+
+        nearest = sources.imag.round().long() * width + sources.real.round().long()
         self.probes = nn.Buffer(
             nearest[:, :: len(disc) // _PROBES + 1].contiguous(), persistent=False
         )
@@ -57,23 +65,17 @@ class Steady(nn.Module):
             tables = (each.numpy() for each in (self.probes, self.disc, self.corners, self.weights))
             steadied = kernels.steadied(frames.contiguous().numpy(), stack.shape[3], tuple(tables))
             return torch.from_numpy(steadied).view(stack.shape)
-        earlier = frames[:, :0]
-        for age in range(self._frames - 1):
-            earlier = torch.cat([earlier, frames[:, age : age + 1]], dim=1)
-            turns = self._best_turns(frames[:, age], frames[:, age + 1])
-            earlier = self._turned(earlier, turns, stack.shape[3])
-        return torch.cat([earlier, frames[:, -1:]], dim=1).view(stack.shape)
+        earlier = frames[:, :1]
+        for age in range(1, self._frames):
+            turns = self._best_turns(frames[:, age - 1], frames[:, age])
+            earlier = torch.cat([self._turned(earlier, turns), frames[:, age : age + 1]], dim=1)
+        return earlier.view(stack.shape)
 
     def _best_turns(self, before: Tensor, after: Tensor) -> Tensor:
-        probes = self.probes.long()  # as ONNX needs
-        gaps = before[:, :, probes].int() - after[:, :, probes[:1]].int()
+        gaps = before[:, :, self.probes].int() - after[:, :, self.probes[:1]]
         return gaps.abs().sum(dim=(1, 3)).argmin(dim=1)
 
-    def _turned(self, frames: Tensor, turns: Tensor, width: int) -> Tensor:
-        corners = self.corners[turns].long()[:, None, None].expand(*frames.shape[:3], -1)
-        weights = self.weights[turns][:, None, None].unbind(-1)
-        parts = zip((0, 1, width, width + 1), weights, strict=True)
-        total = torch.stack([frames.gather(3, corners + shift) * each for shift, each in parts])
-        blended = ((total.sum(dim=0) + WHOLE // 2) // WHOLE).clamp(max=255).to(torch.uint8)
-        turned = torch.zeros_like(frames).scatter(3, self.disc.long().expand_as(blended), blended)
-        return turned.where(turns[:, None, None, None] > 0, frames)
+    def _turned(self, frames: Tensor, turns: Tensor) -> Tensor:
+        sources = self.sources[turns][:, None, None].expand(*frames.shape[:3], -1)
+        parts = frames.gather(3, sources).unflatten(3, (4, -1)) * self.blends[turns][:, None, None]
+        return (parts.sum(dim=3) + 0.5).clamp(max=255).to(torch.uint8)

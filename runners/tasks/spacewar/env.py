@@ -65,9 +65,10 @@ class SpacewarEnv:
         self.match.reset(seed, first_game)
 
     def current(self) -> TimeStep:
-        observation, *rest = self._latest
+        observation, reward, *flags, events = self._latest
         seen = {key: self._copy(view) for key, view in observation.items()}
-        step = TimeStep._make([seen, *map(self._copy, rest)])
+        flags = list(torch.stack(flags) if self.game.device.is_gpu else map(self._copy, flags))
+        step = TimeStep._make([seen, self._copy(reward), *flags, self._copy(events)])
         if not self._evaluation:
             return step
         if self._on_its_own:
