@@ -21,6 +21,8 @@ BUILT_IN = {
     "dueling": "algos.dueling:Dueling",
     "c51": "algos.c51:C51",
     "drqn": "algos.drqn:DRQN",
+    "iqn": "algos.iqn:IQN",
+    "pqn": "algos.pqn:PQN",
     "sarsa": "algos.sarsa:Sarsa",
     "olgarb": "algos.olgarb:Olgarb",
     "sac": "algos.sac:SAC",

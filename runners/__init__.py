@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from runners.studies.doom import reproduce_doom as reproduce_doom
     from runners.studies.env_checks import check_env as check_env
     from runners.studies.shootout.study import reproduce_shootout as reproduce_shootout
+    from runners.studies.suite import benchmark as benchmark
     from runners.sweeps.api import sweep as sweep
     from runners.sweeps.searching import search as search
     from runners.tasks.spacewar.leagues import league as league
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 PACKAGES = ("algos", "configs", "render", "runners", "spacewar")
 _HOMES = {
+    "benchmark": "runners.studies.suite",
     "check": "runners.studies.checks",
     "check_env": "runners.studies.env_checks",
     "compare": "runners.analysis.comparing",

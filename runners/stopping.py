@@ -5,6 +5,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_catching: list[list[int]] = []  # only the main thread can catch, so the others read its latest
+
 
 @contextmanager
 def caught_signals(*, first_interrupts: bool = False) -> Iterator[list[int]]:
@@ -12,6 +14,9 @@ def caught_signals(*, first_interrupts: bool = False) -> Iterator[list[int]]:
 
     With `first_interrupts`, the first raises KeyboardInterrupt, for code that waits on others.
     """
+    if threading.current_thread() is not threading.main_thread():
+        yield _catching[-1] if _catching else []
+        return
     caught: list[int] = []
 
     def catch(number: int, _: object) -> None:
@@ -20,11 +25,11 @@ def caught_signals(*, first_interrupts: bool = False) -> Iterator[list[int]]:
         if is_second_ctrl_c or (first_interrupts and len(caught) == 1):
             raise KeyboardInterrupt
 
-    may_catch = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if may_catch else ()
-    previous = {number: signal.signal(number, catch) for number in numbers}
+    previous = {number: signal.signal(number, catch) for number in (signal.SIGINT, signal.SIGTERM)}
+    _catching.append(caught)
     try:
         yield caught
     finally:
+        _catching.pop()
         for number, handler in previous.items():
             signal.signal(number, handler)

@@ -3,17 +3,18 @@
 import math
 import time
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from render.choose import RendererName
-from render.kernel import Array, Cpu, Device
+from render.kernel import Array, Cpu, Device, Launch
 from spacewar.kernels import state
 from spacewar.kernels.state import World
 from spacewar.kernels.step import step_game
-from spacewar.kernels.streams import side_draws
+from spacewar.kernels.streams import write_noise
 from spacewar.kernels.vector import vector_size
 from spacewar.rewards import Weights, reward_kernel
 from spacewar.rules import Rules
@@ -82,7 +83,7 @@ class Spacewar:
             if not isinstance(seat.reward, Weights)
         }
         self.screens = {
-            place: Screen(seat.view, rules, world, place, self.device, renderer)
+            place: Screen(seat, rules, world, place, self.device, renderer)
             for place, seat in self.seats.items()
             if seat.obs in ("pixels", "both")
         }
@@ -144,9 +145,16 @@ class Spacewar:
         """What the last `reset` or `step` returned."""
         return dict(self._due or {})
 
-    def noise(self, place: int) -> np.ndarray:
-        """For each game, a draw from [0, 1) that depends only on it, its tick and the seat."""
-        return side_draws(self.device.get(self.world.games), place)
+    def noise(self) -> Array:
+        """[seats, games] from [0, 1). Each depends only on the game, its tick and the seat."""
+        noise, draw = self._noise
+        draw()
+        return noise
+
+    @cached_property
+    def _noise(self) -> tuple[Array, Launch]:
+        noise = self.device.put(np.zeros((len(self.lineup), self.games), np.float32))
+        return noise, self.device.bind(write_noise, self.games, (self.world.games, noise))
 
     def _due_at(self, phase: int) -> dict[int, SeatStep]:
         return {p: s for p, s in self.latest.items() if phase % self.seats[p].repeat == 0}
@@ -197,6 +205,7 @@ def _seat_table(lineup: Sequence[Seat | str], period: int, play_out: bool) -> np
             continue
         row["reports"], row["holds_game"], row["sorts"] = True, seat.learner, seat.sort
         row["repeat"], row["action_count"] = seat.repeat, len(seat.actions)
+        row["blackout"] = seat.blackout
         row["keys"][: len(seat.actions)] = [state.ACTIONS[name] for name in seat.actions]
         if isinstance(seat.reward, Weights):
             row["weights"] = [getattr(seat.reward, name) for name in state.EVENT_NAMES]
@@ -217,7 +226,7 @@ def _allocate(
     event_values = zeros(np.float32, games, seats * events)
     vector_slots = max(int(table["vector_slot"].max()), 0) + 1  # an empty array has no GPU address
     return World(
-        rules=device.put(record),
+        rules=device.put(record.repeat(games if rules.has_ranges else 1)),
         seats=device.put(table),
         games=zeros(state.GAME, games),
         ships=zeros(state.SHIP, games, seats),

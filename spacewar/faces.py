@@ -47,11 +47,17 @@ class Games:
             raise ValueError(f"render_mode must be None or in {RENDER_MODES}, not {render_mode!r}")
         if isinstance(reward, str) and reward not in REWARDS:
             raise ValueError(f"unknown reward {reward!r}; choose from {', '.join(REWARDS)}")
+        held_out = settings.pop("held_out", {})
+        settings |= held_out if settings.pop("evaluation", False) else {}
         view, rules = (
             {key: settings.pop(key) for key in kind.model_fields if key in settings}
             for kind in (View, Rules)
         )
         weights = REWARDS[reward] if isinstance(reward, str) else reward
+        if changes := settings.pop("weights", None):
+            if not isinstance(weights, Weights):
+                raise ValueError("weights would do nothing, since the reward is a function")
+            weights = Weights(**dict(weights) | changes)
         self.seat = seat = Seat(**{"view": View(**view), "reward": weights} | settings)
         if max_episode_steps is not None:
             seconds = max_episode_steps * seat.repeat * TICK

@@ -43,6 +43,7 @@ _KEY_COSTS = dict.fromkeys(("thrust", "turn", "fire"), -0.03333)
 REWARDS = {
     "survival": Weights(**_SURVIVAL),
     "combat": Weights(**_SURVIVAL, hits=0.15, outlived=0.5),
+    "sparse": Weights(death=-1),
     "sarsa-2006": Weights(alive=1, damage=-5, death=-20, **_KEY_COSTS),
     "olgarb-2006": Weights(alive=1, damage=-1000, death=-10_000, speed_squared=-1, **_KEY_COSTS),
     "tabular-q-2006": Weights(alive=1, damage=-5),

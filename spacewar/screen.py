@@ -10,7 +10,7 @@ from render.shapes import Canvas
 from spacewar.kernels import scene
 from spacewar.kernels.state import World
 from spacewar.rules import Rules
-from spacewar.seats import View
+from spacewar.seats import Seat, View
 
 _GAUGES = 2
 
@@ -20,19 +20,20 @@ class Screen:
 
     def __init__(
         self,
-        view: View,
+        seat: Seat,
         rules: Rules,
         world: World,
-        seat: int,
+        place: int,
         device: Device,
         renderer: RendererName,
     ) -> None:
-        self._view = view
+        self._view = view = seat.view
         games = len(world.games)
         palette = scene.PALETTE[:, :1] if view.colour == "grey" else scene.PALETTE[:, 1:]
         channels = palette.shape[1]
         pixels_per_metre, reach = _camera(view, rules)
-        camera = np.array([(seat, view.camera == "ship", pixels_per_metre, reach)], scene.CAMERA)
+        follows = view.camera == "ship"
+        camera = np.array([(place, follows, pixels_per_metre, reach, seat.blackout)], scene.CAMERA)
         capacity = shape_capacity(view, rules, len(world.seats))
         canvas = Canvas.blank(device, games * channels, view.size, capacity)
         self.renderer = open_renderer(renderer, canvas, device)
@@ -40,6 +41,7 @@ class Screen:
             device.put(camera),
             device.put(np.ascontiguousarray(palette)),
             world.rules,
+            world.games,
             world.ships,
             world.obstacles,
             world.bullets,
@@ -51,7 +53,7 @@ class Screen:
         self._stack = scene.Stack(
             frames=stacked.view(np.uint64),
             newest=canvas.pixels.reshape(games, frame_bytes).view(np.uint64),
-            first=world.first[seat],
+            first=world.first[place],
         )
         self._describe = device.bind(scene.describe_plane, games * channels, self._scene)
         push = scene.push_columns if device.is_gpu else scene.push_frame

@@ -37,6 +37,8 @@ class Seat(Settings):
     view: View = View()
     sort: bool = True
     """Order the vector's obstacles and opponents by distance."""
+    blackout: float = Field(0.0, ge=0, le=1)
+    """The chance, at each decision, that the ship senses nothing but itself."""
     actions: tuple[ActionName, ...] = Field(tuple(ACTIONS), min_length=1, max_length=len(ACTIONS))
     repeat: int = Field(3, ge=1, le=100)
     """Ticks for which each action is held."""

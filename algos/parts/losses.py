@@ -78,6 +78,14 @@ def td_loss(values: Tensor, targets: Tensor, huber: float) -> Tensor:
     return torch.nn.functional.huber_loss(values, targets, reduction="none", delta=huber)
 
 
+def quantile_loss(values: Tensor, levels: Tensor, targets: Tensor, huber: float) -> Tensor:
+    """Of [..., quantiles] at these levels, against [..., samples] (Dabney et al. 2018)."""
+    errors = targets[..., None, :] - values[..., None]
+    weights = (levels[..., None] - (errors < 0).float()).abs()
+    sizes = td_loss(errors, torch.zeros_like(errors), huber) / huber if huber else errors.abs()
+    return (weights * sizes).mean(dim=(-2, -1))
+
+
 def project(
     probabilities: Tensor, atoms: Tensor, low: Tensor | float, high: Tensor | float
 ) -> Tensor:

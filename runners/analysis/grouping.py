@@ -9,6 +9,7 @@ from runners.config.values import Flat
 from runners.tasks.registry import task_settings
 
 Groups: TypeAlias = dict[str, list[Record]]
+_ABSENT_UNLESS_GIVEN = ("options.", "weights.", "held_out.")
 _FIRST_IN_A_NAME = ("algo", "env", "obs", "reward", "opponents", "backbone", "steps")
 
 
@@ -23,7 +24,7 @@ def by_task(records: list[Record]) -> Groups:
             key: value
             for key, value in record.settings.items()
             if key.partition(".")[0] in keys
-            and (key.startswith(("options.", "weights.")) or all(key in each for each in peers))
+            and (key.startswith(_ABSENT_UNLESS_GIVEN) or all(key in each for each in peers))
         }
 
     return _grouped(records, task, "env")

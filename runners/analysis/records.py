@@ -43,7 +43,7 @@ class Record:
 
     @property
     def headline(self) -> str:
-        return kind_of(self.settings["env"]).headline
+        return kind_of(self.settings["env"]).headline_of(self.settings)
 
     def series(self, metric: str, along: str = "steps") -> tuple[np.ndarray, np.ndarray]:
         """`along` is `steps`, `minutes` or `episodes`."""

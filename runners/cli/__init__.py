@@ -31,6 +31,7 @@ _COMMANDS: list[Any] = [
     using.league,
     many.sweep,
     many.search,
+    studies.benchmark,
 ]
 for _command in (*_COMMANDS, using.export, learning.algos, learning.check, using.doctor):
     app.command()(_command)

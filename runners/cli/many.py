@@ -18,6 +18,7 @@ from runners.cli.options import (
     Sets,
     Steps,
     Text,
+    Together,
     Trust,
     Workers,
     gather,
@@ -48,6 +49,7 @@ def sweep(
     config: SameAsFile = None,
     sets: Sets = None,
     workers: Workers = None,
+    together: Together = "1",
     ray: Ray = None,
     out: Annotated[str, option("DIR", "Default runs/sweep. A rerun goes on there.")] = "runs/sweep",
     trust: Trust = False,
@@ -85,6 +87,7 @@ def search(
     config: SameAsFile = None,
     sets: Sets = None,
     workers: Workers = None,
+    together: Together = "1",
     ray: Ray = None,
     out: Annotated[
         str, option("DIR", "Default runs/search. A rerun goes on there.")

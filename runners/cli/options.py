@@ -28,6 +28,7 @@ Sets = Annotated[list[str] | None, option("KEY=VALUE ...", "Any setting.", "--se
 Seed = Annotated[str, option("S", "Default 0.")]
 Games = Annotated[str, option("N", "Default 1000.")]
 Workers = Annotated[Text, option("N", "Jobs at once; by default one a core or card.")]
+Together = Annotated[str, option("N", "Runs that share each process, and so a card; default 1.")]
 Ray = Annotated[Text, option("ADDRESS", "Run on this Ray cluster.")]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
 Trust = Annotated[bool, typer.Option("--trust", help="Let someone else's run execute its code.")]

@@ -1,10 +1,57 @@
-"""`spacewar reproduce`."""
+"""`spacewar benchmark` and `spacewar reproduce`."""
 
+import json
 from typing import Annotated
 
 import typer
 
-from runners.cli.options import Device, Ray, Seed, Sets, Steps, Text, Workers, gather, option
+from runners.cli.options import (
+    Device,
+    Json,
+    Ray,
+    Seed,
+    Sets,
+    Steps,
+    Text,
+    Together,
+    Workers,
+    gather,
+    option,
+)
+
+
+def benchmark(
+    algo: Annotated[str, option("NAME|FILE.py", "The learner to place.")],
+    obs: Annotated[str, option("vector|pixels", "Default vector.")] = "vector",
+    tasks: Annotated[
+        Text, option("A,B,...", "Of control, memory, credit, combat, generalisation; default all.")
+    ] = None,
+    seeds: Annotated[str, option("0,1,...|0-9", "Default 0-4.")] = "0-4",
+    device: Device = None,
+    sets: Sets = None,
+    workers: Workers = None,
+    together: Together = "1",
+    ray: Ray = None,
+    out: Annotated[
+        str, option("DIR", "Default runs/benchmark. A rerun goes on there.")
+    ] = "runs/benchmark",
+    as_json: Json = False,
+) -> None:
+    """Train on the Spacewar suite, and place the result among the whole zoo's."""
+    from runners.studies import suite
+
+    placing = suite.benchmark(
+        algo,
+        gather(sets, device=device),
+        obs=obs,
+        tasks=suite.SUITE if tasks is None else tasks,
+        seeds=seeds,
+        out=out,
+        workers=workers,
+        together=together,
+        ray=ray,
+    )
+    print(json.dumps(placing.as_json(), indent=2) if as_json else placing.text)
 
 
 def shootout(

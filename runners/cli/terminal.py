@@ -9,6 +9,7 @@ from rich.table import Table
 from runners.outputs import plain_console
 
 _LEAST_FOR_TEXT = 30
+_HEADLINES = ("outlived", "lifetime", "kills", "return")
 
 
 def print_table(rows: list[dict[str, str]]) -> None:
@@ -37,6 +38,8 @@ def print_evaluation(player: str, result: dict[str, Any]) -> None:
             table.add_row(opponent["name"], *_figure(opponent["lifetime"], ".1f"))
         console.print(table)
         console.print("Games survived:", *_figure(result["survived"], ".1%"))
+    if "outlived" in result:
+        console.print("Opponents outlived:", *_figure(result["outlived"], ".1%"))
     if "kills" in result:
         console.print("Kills:", *_figure(result["kills"], ".2f"))
     console.print("Return:", *_figure(result["return"], ".4g"))
@@ -74,7 +77,7 @@ def print_sweep(runs: list[Any]) -> None:
     table.columns[0].overflow = "fold"
     for run in runs:
         evaluation = run.summary.get("evaluation", {})
-        score = next(filter(None, map(evaluation.get, ("lifetime", "kills", "return"))), None)
+        score = next(filter(None, map(evaluation.get, _HEADLINES)), None)
         cells = _figure(score, ".4g") if score else ("failed" if run.error else "done", "")
         table.add_row(run.path.name, *cells)
     console.print(table, soft_wrap=False)

@@ -55,6 +55,7 @@ class ConfigFile:
     run: Path | None = None  # whose file this is, so that its code needs trust
     plugins: tuple[str, ...] = ()  # that it may have tables for, though another algorithm runs
     name: str = ""
+    preset: "ConfigFile | None" = None  # on top of the default presets, in place of the GPU's
 
     @property
     def is_complete(self) -> bool:

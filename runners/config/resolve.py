@@ -45,7 +45,9 @@ def with_origins(
     given = plugins.as_named(flatten(settings))
     asked = [files.read(config or files.ConfigFile()), files.ConfigFile(given)]
     bases = [replace(files.read(base), run=base.parent) if base else files.read("defaults")]
-    if base is None and hardware.means_gpu(canonical(_early("device", asked) or "auto")):
+    if base is None and asked[0].preset:
+        bases.append(asked[0].preset)
+    elif base is None and hardware.means_gpu(canonical(_early("device", asked) or "auto")):
         bases.append(files.read("gpu"))
     _allow_code(bases + asked)
     algo = plugins.resolve_name("algo", _early("algo", bases + asked) or "a2c")
@@ -65,6 +67,7 @@ def with_origins(
             if is_preset:  # a plug-in may lack some of its family's settings
                 table = {key: x for key, x in table.items() if _is_setting(key, model)}
             layer = _interpret_layer(task.respelled(table), model, env)
+            layer = task.as_played(layer) if to_play else layer
             if is_preset:
                 layer = {key: value for key, value in layer.items() if key not in own}
             elif source.is_complete and not heading:

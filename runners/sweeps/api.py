@@ -1,25 +1,24 @@
 """`spacewar sweep` as a function."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from runners import hardware
 from runners.config import files
 from runners.config.schema import Config
-from runners.config.values import Flat, at_least
+from runners.config.values import Flat
 from runners.errors import UsageError
 from runners.outputs import plain_console
 from runners.runs import identity, trust
 from runners.runs.folder import RunFolder
-from runners.stopping import caught_signals
 from runners.sweeps import jobs
 from runners.sweeps.executors import Executor
 from runners.sweeps.grid import plan, points
-from runners.sweeps.local import Local
-from runners.sweeps.on_ray import RETRIES, OnRay
+from runners.sweeps.on_ray import RETRIES
+from runners.sweeps.where import Where
 
 
 @dataclass
@@ -28,6 +27,12 @@ class SweptRun:
     settings: Flat  # those that the sweep varies
     summary: dict[str, Any] = field(default_factory=dict)
     error: str | None = None
+
+
+class Request(NamedTuple):
+    run: SweptRun
+    settings: Flat  # besides the run's own
+    config: files.ConfigFile
 
 
 _Waiting: TypeAlias = list[tuple[SweptRun, Config]]
@@ -42,16 +47,24 @@ def sweep(
     config: str | Path | None = None,
     out: str | Path = "runs/sweep",
     workers: int | str | None = None,
+    together: int | str = 1,
     ray: str | None = None,
     quiet: bool = False,
     **more_settings: Any,
 ) -> list[SweptRun]:
     """Train each combination, as in `sweep({"algo": ["a2c", "ppo"], "seed": range(3)})`."""
-    most = None if workers is None else at_least("workers", workers, 1)
+    where = Where.checked(workers, together, ray)
     axes, settings, shared = plan(grid or {}, {**(settings or {}), **more_settings}, config)
-    folder, console = Path(out).expanduser(), plain_console(stderr=True, quiet=quiet)
+    folder = Path(out).expanduser()
     runs = [SweptRun(folder / name, each) for name, each in points(axes).items()]
-    waiting = _unfinished(runs, settings, shared)
+    train_runs([Request(run, settings, shared) for run in runs], folder, where, quiet)
+    return runs
+
+
+def train_runs(requests: list[Request], folder: Path, where: Where, quiet: bool) -> None:
+    """Fills in each run's summary or its error."""
+    console, runs = plain_console(stderr=True, quiet=quiet), [each.run for each in requests]
+    waiting = _unfinished(requests)
     failed = [run for run in runs if run.error]
     if len(failed) == len(runs):
         raise UsageError(str(runs[0].error))
@@ -60,22 +73,15 @@ def sweep(
     done = len(runs) - len(waiting) - len(failed)
     console.print(f"{len(waiting)} runs to train in {folder}; {done} are finished already")
     if not waiting:
-        return runs
+        return
 
-    with executor_for(most, ray) as executor:
-        share = hardware.threads_for_each(executor.cpus, min(len(runs), most or len(runs)))
+    with where.executor() as executor:
+        processes = min(math.ceil(len(runs) / where.together), where.workers or len(runs))
+        share = hardware.threads_for_each(executor.cpus, processes)
         threads = max(each.threads or min(share, executor.most_threads) for _, each in waiting)
         # A cluster stops a run in order to give its node to others, so it goes on elsewhere.
         for _ in range(1 if executor.shares_disk else 1 + RETRIES):
             waiting = _train_all(waiting, threads, executor, console)
-    return runs
-
-
-@contextmanager
-def executor_for(workers: int | None, ray: str | None) -> Iterator[Executor]:
-    opened = closing(Local(workers) if ray is None else OnRay(ray, workers))
-    with caught_signals(first_interrupts=True), opened as executor:
-        yield executor
 
 
 def _train_all(waiting: _Waiting, threads: int, executor: Executor, console: Any) -> _Waiting:
@@ -93,10 +99,10 @@ def _train_all(waiting: _Waiting, threads: int, executor: Executor, console: Any
     return stopped
 
 
-def _unfinished(runs: list[SweptRun], settings: Flat, shared: files.ConfigFile) -> _Waiting:
+def _unfinished(requests: list[Request]) -> _Waiting:
     """Also fills in the finished runs' summaries, and the errors of those that cannot start."""
     waiting = []
-    for run in runs:
+    for run, settings, shared in requests:
         folder, asked = RunFolder(run.path), settings | run.settings
         try:
             config = jobs.config_for(folder, asked, shared)

@@ -25,11 +25,12 @@ from runners.outputs import plain_console, renew, write
 from runners.runs import identity, trust
 from runners.runs.folder import RunFolder
 from runners.sweeps import jobs
-from runners.sweeps.api import executor_for, sweep
+from runners.sweeps.api import sweep
 from runners.sweeps.executors import Executor
 from runners.sweeps.grid import MOST_RUNS, plan
 from runners.sweeps.trials import Parts, Pruner, Space, Trial, distribution, ends_of
-from runners.tasks.registry import kind_of
+from runners.sweeps.where import Where
+from runners.tasks.registry import task_for
 
 _FIRST_FRESH_SEED = 1000
 
@@ -56,6 +57,7 @@ def search(
     config: str | Path | None = None,
     out: str | Path = "runs/search",
     workers: int | str | None = None,
+    together: int | str = 1,
     ray: str | None = None,
     quiet: bool = False,
     **more_settings: Any,
@@ -63,7 +65,7 @@ def search(
     """Find good settings, as in `search({"learning_rate": "1e-4:1e-2", "cycle": [8, 16]})`."""
     wanted = at_least("trials", trials, 1, MOST_RUNS)
     fresh = at_least("confirm", confirm, 0, MOST_RUNS)
-    most = None if workers is None else at_least("workers", workers, 1)
+    where = Where.checked(workers, together, ray)
     axes, fixed, shared = plan(grid or {}, {**(settings or {}), **more_settings}, config)
     seeds = [at_least("seed", seed, 0) for seed in islice(axes.pop("seed"), MOST_RUNS)]
     searched = {key: each for key, each in axes.items() if len(each) > 1 or ends_of(each)}
@@ -74,7 +76,7 @@ def search(
     # What the search is measured against. It cannot leave these out, so it takes the first.
     plain = fixed | {key: searched[key][0] for key in ("algo", "obs", "env") if key in searched}
     defaults = resolve(plain, shared)
-    metric = metric or f"eval/{kind_of(defaults.env).headline}"
+    metric = metric or f"eval/{task_for(defaults).headline}"
     if metric.startswith("eval/") and not (defaults.eval_games or defaults.final_games):
         raise UsageError(f"{metric} needs final_games above 0; or give another --metric")
     kinds = {key: _distribution(key, searched, plain, shared) for key in searched}
@@ -93,7 +95,7 @@ def search(
     searcher = _Searcher(folder, json.loads(json.dumps(what)), space, fixed, shared, quiet)
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        with FileLock(folder / ".lock", timeout=0), executor_for(most, ray) as executor:
+        with FileLock(folder / ".lock", timeout=0), where.executor() as executor:
             gpu = defaults.device != "cpu"
             searcher.run(wanted, prune, executor, defaults.threads or 1, gpu)
     except Timeout:
@@ -111,7 +113,7 @@ def search(
     rivals = {"best": (f"trial-{best.number}", fixed | found), "defaults": ("defaults", plain)}
     places = {label: folder / "confirmation" / name for label, (name, _) in rivals.items()}
     for label, (_, each) in rivals.items():
-        options: Any = {"config": shared, "workers": most, "ray": ray, "quiet": quiet}
+        options: Any = {"config": shared, "quiet": quiet} | where._asdict()
         for run in sweep({"seed": unseen}, each, out=places[label], **options):
             if run.error:
                 raise RunError(f"{run.path} failed: {run.error}; the best settings are in {file}")

@@ -1,6 +1,6 @@
 """What the rest of `runners` may ask of a task."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol, TypeAlias
 
@@ -37,11 +37,14 @@ class Task:
     kind: ClassVar[str]  # as messages name it
     code: ClassVar[tuple[str, ...]]  # patterns for the files that decide how it plays
     packages: ClassVar[tuple[str, ...]]  # whose versions a run records
-    headline: ClassVar[str] = "return"  # the score by which it is judged
-    headline_style: ClassVar[str] = "{:.4g}"
 
     def __init__(self, config: Any) -> None:
-        self.config = config
+        self.config, self.headline = config, self.headline_of(dict(config))
+
+    @classmethod
+    def headline_of(cls, settings: Mapping[str, Any]) -> str:
+        """The score by which a run is judged."""
+        return "return"
 
     @classmethod
     def presets(cls, setting: Callable[[str], str]) -> tuple[str, ...]:
@@ -51,6 +54,11 @@ class Task:
     @classmethod
     def respelled(cls, layer: Flat) -> Flat:
         """Before its keys are looked up."""
+        return layer
+
+    @classmethod
+    def as_played(cls, layer: Flat) -> Flat:
+        """For scoring and watching, where what training was given no longer holds."""
         return layer
 
     @classmethod

@@ -31,7 +31,10 @@ class Graphed:
             self.may_capture = not fault
         else:
             if self._calls == _EAGER_CALLS + 1:
-                with torch.cuda.graph(self._graph):
+                # cuBLAS has a workspace for each stream, which runs side by side must not share.
+                own = torch.cuda.current_stream()
+                stream = None if own == torch.cuda.default_stream() else own
+                with torch.cuda.graph(self._graph, stream=stream):
                     self._cycle()
             self._graph.replay()
 

@@ -62,7 +62,7 @@ class Display:
     def note(self, steps: int, values: dict[str, float]) -> None:
         task = self._trainer.task
         if (score := values.get(f"episode/{task.headline}")) is not None:
-            self._score = f"  {task.headline} {task.headline_style.format(score)}"
+            self._score = f"  {task.headline} {score:.4g}"
         if not (speed := values.get("speed/decisions_per_second")):
             return
         text = f"{speed:,.0f}/s{self._score}"

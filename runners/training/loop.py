@@ -19,6 +19,7 @@ from runners.analysis.games import Interrupted, play
 from runners.errors import CannotOpen, RunError, UsageError, WorkerDied
 from runners.runs.folder import RunFolder
 from runners.seeds import Stream
+from runners.training import turns
 from runners.training.checkpoints import Checkpoints
 from runners.training.clips import Clips
 from runners.training.display import Display
@@ -91,6 +92,7 @@ class Loop:
             trainer.cycle()
         except WorkerDied as death:
             self._death = death
+        turns.pass_on()
         if trainer.steps == self._first_cycle_ends:  # some state is made on first use
             self._checkpoints.refuse_unsavable()
         evaluates = trainer.passed(config.eval_every) and config.eval_games > 0

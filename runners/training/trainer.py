@@ -96,7 +96,7 @@ class Trainer:
 
     def synchronise(self) -> None:
         if self.device.type == "cuda":
-            torch.cuda.synchronize(self.device)
+            torch.cuda.current_stream(self.device).synchronize()
 
     def learner_state(self) -> dict[str, Any]:
         """The policy's tensors are among the algorithm's, and are stored once."""

@@ -4,7 +4,7 @@ import math
 
 from render.kernel import Array, F, Record, device_function
 from spacewar.kernels.geometry import dot, length, offset, squared_distance, unit, wrap
-from spacewar.kernels.state import World
+from spacewar.kernels.state import World, rules_of
 
 _NONE, _OBSTACLES, _SHIP_OBSTACLE, _SHIPS, _BULLET_OBSTACLE, _BULLET_SHIP = range(6)
 
@@ -17,7 +17,7 @@ _ROUNDING = F(1e-3)  # metres
 @device_function
 def move(world: World, index: int) -> None:
     """Each impact costs health, removes a bullet or parts two obstacles, so the loop ends."""
-    rules, events = world.rules[0], world.events[index]
+    rules, events = rules_of(world, index), world.events[index]
     ships, obstacles, bullets = world.ships[index], world.obstacles[index], world.bullets[index]
     left = rules.tick
     while left > F(0):

@@ -8,6 +8,7 @@ import numpy as np
 from render.kernel import GPU_LANES, Array, F, Record, device_function
 from render.shapes import add_stroke, clear
 from spacewar.kernels.geometry import wrap
+from spacewar.kernels.streams import is_dark
 
 # Rows are kinds of thing; columns are grey, then red, green and blue.
 _OBSTACLE, _OPPONENT, _OWN_SHIP, _BULLET, _HEALTH, _FUEL = range(6)
@@ -26,7 +27,14 @@ NOSE = F(2.2)  # from a ship's centre to the tip drawn on it, in radii
 LEAST_RADIUS = F(0.6)  # pixels; a bullet to scale would flicker
 
 CAMERA = np.dtype(
-    [("seat", "i4"), ("follows", "?"), ("pixels_per_metre", "f4"), ("reach", "f4")], align=True
+    [
+        ("seat", "i4"),
+        ("follows", "?"),
+        ("pixels_per_metre", "f4"),
+        ("reach", "f4"),
+        ("blackout", "f4"),
+    ],
+    align=True,
 )
 
 
@@ -36,6 +44,7 @@ class Scene(NamedTuple):
     camera: Array  # [1] of CAMERA; nothing centred beyond `reach` metres can show
     palette: Array  # [kinds, channels]
     rules: Array
+    games: Array
     ships: Array
     obstacles: Array
     bullets: Array
@@ -52,16 +61,18 @@ def describe_plane(plane: int, scene: Scene) -> None:
     own = ships[camera.seat]
     none = complex(F(0), F(0))
     clear(scene, plane)
-    for obstacle in scene.obstacles[index]:
-        _add_body(scene, plane, own, obstacle.position, obstacle.radius, none, shades[_OBSTACLE])
+    sees = not is_dark(scene.games[index], camera.seat, camera.blackout)
+    for body in scene.obstacles[index]:
+        if sees:
+            _add_body(scene, plane, own, body.position, body.radius, none, shades[_OBSTACLE])
     for seat in range(len(ships)):
         ship = ships[seat]
-        if ship.alive:
+        if ship.alive and (sees or seat == camera.seat):
             nose = ship.heading * (ship.radius * NOSE)
             shade = shades[_OWN_SHIP if seat == camera.seat else _OPPONENT]
             _add_body(scene, plane, own, ship.position, ship.radius, nose, shade)
     for bullet in scene.bullets[index]:
-        if bullet.alive:
+        if bullet.alive and sees:
             _add_body(scene, plane, own, bullet.position, bullet.radius, none, shades[_BULLET])
     _add_gauge(scene, plane, F(0), own.health / F(rules.health), shades[_HEALTH])
     _add_gauge(scene, plane, F(0.5), own.fuel / rules.fuel, shades[_FUEL])

@@ -2,17 +2,18 @@
 
 from render.kernel import Array, F, Record, device_function
 from spacewar.kernels.geometry import length, offset
-from spacewar.kernels.state import PLAYING, World
-from spacewar.kernels.streams import direction, open_stream, uniform
+from spacewar.kernels.state import PLAYING, World, rules_of
+from spacewar.kernels.streams import direction, open_stream, rule_draw, uniform
 
 _TRIES_FOR_ONE_BODY = 1000
 
 
 @device_function
 def start_game(world: World, index: int) -> None:
-    rules, game = world.rules[0], world.games[index]
+    rules, game = rules_of(world, index), world.games[index]
     ships, obstacles = world.ships[index], world.obstacles[index]
     open_stream(game)
+    draw_rules(rules, game)
     game.ticks = 0
     game.status = PLAYING
     for bullet in world.bullets[index]:
@@ -35,6 +36,23 @@ def start_game(world: World, index: int) -> None:
         _scatter(rules, game, obstacles, ships[:0]) and _scatter(rules, game, ships, obstacles)
     ):
         pass
+
+
+@device_function
+def draw_rules(rules: Record, game: Record) -> None:
+    """They follow from which game it is, so a snapshot need not hold them."""
+    if rules.has_ranges:
+        rules.obstacle_radius = _within(rules.obstacle_radius_range, rule_draw(game, 0))
+        rules.obstacle_speed = _within(rules.obstacle_speed_range, rule_draw(game, 1))
+        rules.acceleration = _within(rules.acceleration_range, rule_draw(game, 2))
+        rules.damage_per_speed = _within(rules.damage_per_speed_range, rule_draw(game, 3))
+        rules.fuel_regeneration = _within(rules.fuel_regeneration_range, rule_draw(game, 4))
+        rules.bullet_speed = _within(rules.bullet_speed_range, rule_draw(game, 5))
+
+
+@device_function
+def _within(ends: complex, share: float) -> float:
+    return ends.real + share * (ends.imag - ends.real)
 
 
 @device_function

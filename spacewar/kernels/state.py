@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from render.kernel import Array
+from render.kernel import Array, Record, device_function
 
 # The keys held down; an action is a sum of them.
 THRUST, RIGHT, LEFT, FIRE = 1, 2, 4, 8
@@ -86,6 +86,7 @@ SEAT = np.dtype(
         ("vector_slot", "i4"),  # -1 for no vector
         ("action_count", "i4"),
         ("keys", "i1", (len(ACTIONS),)),
+        ("blackout", "f4"),
         ("weights", "f4", (len(EVENT_NAMES),)),
     ],
     align=True,
@@ -95,7 +96,7 @@ SEAT = np.dtype(
 class World(NamedTuple):
     """A batch of games."""
 
-    rules: Array  # [1], from `Rules.record`
+    rules: Array  # [1], from `Rules.record`; or with ranges, [games]
     seats: Array  # [seats] of SEAT
     games: Array  # [games] of GAME
     ships: Array  # [games, seats] of SHIP
@@ -110,3 +111,8 @@ class World(NamedTuple):
     truncated: Array
     first: Array
     valid: Array
+
+
+@device_function
+def rules_of(world: World, index: int) -> Record:
+    return world.rules[min(index, len(world.rules) - 1)]

@@ -5,9 +5,10 @@ from spacewar.kernels.controls import age_bullets, apply_keys
 from spacewar.kernels.geometry import length
 from spacewar.kernels.heuristics import heuristic_keys
 from spacewar.kernels.motion import move
-from spacewar.kernels.start import start_game
-from spacewar.kernels.state import DRIVEN, OVER, PLAYING, WAITING, World
-from spacewar.kernels.vector import write_vector
+from spacewar.kernels.start import draw_rules, start_game
+from spacewar.kernels.state import DRIVEN, OVER, PLAYING, WAITING, World, rules_of
+from spacewar.kernels.streams import is_dark
+from spacewar.kernels.vector import OWN, write_vector
 
 
 @device_function
@@ -17,7 +18,8 @@ def step_game(index: int, world: World) -> None:
     Every `rules.period` ticks all seats decide together. Only then is a game reset, so that all
     games keep the same phase. With one action repeat, stride and period both equal it.
     """
-    rules, game = world.rules[0], world.games[index]
+    rules, game = rules_of(world, index), world.games[index]
+    draw_rules(rules, game)
     for seat in range(len(world.seats)):
         if game.phase % world.seats[seat].repeat == 0:
             _take_action(world, index, seat)
@@ -51,7 +53,7 @@ def _take_action(world: World, index: int, seat: int) -> None:
 
 @device_function
 def _play_tick(world: World, index: int) -> None:
-    rules, game, events = world.rules[0], world.games[index], world.events[index]
+    rules, game, events = rules_of(world, index), world.games[index], world.events[index]
     ships, obstacles, bullets = world.ships[index], world.obstacles[index], world.bullets[index]
     # All choose before any acts, so that no seat sees another's move.
     for seat in range(len(ships)):
@@ -83,8 +85,8 @@ def _play_tick(world: World, index: int) -> None:
 
 @device_function
 def _report(world: World, index: int, seat: int, restarts: bool) -> None:
-    setup, ship = world.seats[seat], world.ships[index, seat]
-    over = world.games[index].status != PLAYING
+    setup, game, ship = world.seats[seat], world.games[index], world.ships[index, seat]
+    over = game.status != PLAYING
     valid = ship.in_episode and not restarts
     world.first[seat, index] = restarts
     world.valid[seat, index] = valid
@@ -103,3 +105,6 @@ def _report(world: World, index: int, seat: int, restarts: bool) -> None:
         ships, obstacles = world.ships[index], world.obstacles[index]
         out = world.vectors[setup.vector_slot, index]
         write_vector(world.rules[0], seat, ships, obstacles, setup.sorts, out)
+        if is_dark(game, seat, setup.blackout):
+            for place in range(len(out) - OWN):
+                out[place] = F(0)

@@ -65,7 +65,7 @@ class Arena:
         """`share` of the way from the last tick but one to the last."""
         (before, now), scale = self._moments, self._scale
         surface.blit(self._sky)
-        radius = self._rules.obstacle_radius * scale
+        radius = float(now.obstacles["radius"].max(initial=0)) * scale
         for place in self._between(before.obstacles, now.obstacles, share):
             for at in self._images(place, radius):
                 draw.aacircle(surface, style.ROCK_EDGE, point(at), radius)

@@ -86,6 +86,7 @@ class Painter:
         """Each body at its angle and distance, with its relative motion. The nose is up."""
         rules, half = self._game.rules, inset.width / 2
         centre, farthest = complex(half, half), math.hypot(rules.width, rules.height) / 2
+        rock = rules.largest_radius / farthest * half
         for ring in (0.33, 0.66, 0.99):
             draw.aacircle(inset, style.RULE, point(centre), half * ring, 1)
         start = layout.opponents_start(len(values), len(self._names) - 1)
@@ -95,7 +96,7 @@ class Painter:
             if distance:
                 way = -1j * cmath.rect(half, -angle * math.pi)
                 place, is_ship = centre + way * distance, at >= start
-                radius = 3 * self._unit if is_ship else rules.obstacle_radius / farthest * half
+                radius = 3 * self._unit if is_ship else rock
                 colour = style.TEXT if is_ship else style.ROCK_EDGE
                 draw.aacircle(
                     inset, colour if is_ship else style.ROCK, point(place), max(radius, 2)

@@ -17,7 +17,7 @@ from runners.outputs import plain_console, write
 from runners.studies.shootout.curves import Curves
 from runners.studies.shootout.report import write_report
 from runners.studies.shootout.trial import EPOCHS, Trial, run_trial
-from runners.sweeps.api import executor_for
+from runners.sweeps.where import Where
 from spacewar.kernels.state import HEURISTICS
 
 _PLAN = tomllib.loads((resources.files("configs") / "studies/shootout.toml").read_text("utf-8"))
@@ -54,7 +54,7 @@ def reproduce_shootout(
             f"and trials at most {_MOST_TRIALS:,}"
         )
     folder = _Trials(Path(out).expanduser() / "trials", games, at_least("seed", seed, 0))
-    most = None if workers is None else at_least("workers", workers, 1)
+    where = Where.checked(workers, 1, ray)
     names = _experiments(sizes["figures"])
     every = [(name, number) for number in range(trials) for name in names]
     waiting = [each for each in every if not folder.file(*each).exists()]
@@ -62,8 +62,8 @@ def reproduce_shootout(
     done = len(every) - len(waiting)
     console.print(f"{len(waiting)} trials of {games:,} games to run; {done} are finished already")
     if waiting:
-        with executor_for(most, ray) as executor:
-            _run(waiting, folder, executor, most or executor.cpus, console)
+        with where.executor() as executor:
+            _run(waiting, folder, executor, where.workers or executor.cpus, console)
     found = {name: folder.finished(name) for name in _PLAN["experiments"]}
     curves = Curves({name: each for name, each in found.items() if each}, games)
     return write_report(curves, _PLAN, folder.path.parent)

@@ -1,8 +1,9 @@
 """Defend the Center as a `Task`, with its engines shared among one process a thread."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any
 
 import torch
 
@@ -26,8 +27,11 @@ class DoomTask(Task):
     kind = "Doom"
     code = ("runners/tasks/foreign.py", "runners/tasks/doom/engines.py")
     packages = ("vizdoom",)
-    headline, headline_style = "kills", "{:.1f}"
     config: DoomConfig
+
+    @classmethod
+    def headline_of(cls, settings: Mapping[str, Any]) -> str:
+        return "kills"
 
     @classmethod
     def presets(cls, setting: Callable[[str], str]) -> tuple[str, ...]:

@@ -15,7 +15,7 @@ from spacewar.kernels.state import EVENT_NAMES
 from spacewar.rewards import Weights
 from spacewar.rules import TICK
 
-_ALIVE, _DEATH = EVENT_NAMES.index("alive"), EVENT_NAMES.index("death")
+_ALIVE, _DEATH, _OUTLIVED = map(EVENT_NAMES.index, ("alive", "death", "outlived"))
 
 
 class SpacewarEnv:
@@ -38,7 +38,8 @@ class SpacewarEnv:
         options: dict[str, Any] = {"play_out": evaluation, "renderer": config.renderer}
         if config.renderer == "auto" and for_graph and self._on_its_own:
             options["renderer"] = "kernel"  # a graph cannot capture OpenGL's calls
-        self.match = match = Match(players, envs, config.rules, device, **options)
+        rules = config.scored_rules if evaluation else config.rules
+        self.match = match = Match(players, envs, rules, device, **options)
         self.game = game = match.game
         self.selves = [place for place, name in enumerate(config.opponents, 1) if name == SELF]
 
@@ -97,6 +98,8 @@ class SpacewarEnv:
 
     def scores(self, tallies: Tensor) -> dict[str, Tensor]:
         scores = {"lifetime": tallies[..., _ALIVE] * TICK, "survived": 1 - tallies[..., _DEATH]}
+        if self.spec.opponents:
+            scores["outlived"] = tallies[..., _OUTLIVED] / self.spec.opponents
         for place, ticks in enumerate(tallies[..., len(EVENT_NAMES) :].unbind(-1)):
             scores[f"opponent_{place}"] = ticks * TICK
         if isinstance(self._seat.reward, Weights):

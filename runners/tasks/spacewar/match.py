@@ -78,7 +78,7 @@ class Match:
             seen = {
                 key: tensor(each).index_select(0, living) for key, each in step.observation.items()
             }
-            memory, noise = self.memories[place], tensor(self.game.noise(place))[living]
+            memory, noise = self.memories[place], tensor(self.game.noise())[place, living]
             chosen, memory[living] = self.policies[place](
                 seen, memory[living], first[living], noise
             )

@@ -32,6 +32,7 @@ def seat_of(config: SpacewarConfig, autopilot: str | None = None) -> Seat:
         obs="none" if autopilot else config.obs,
         view=config.view,
         sort=config.sort,
+        blackout=config.blackout,
         actions=config.actions,
         repeat=config.repeat,
         reward=plugins.function_in(config.reward, "reward") if config.unused() else config.weights,

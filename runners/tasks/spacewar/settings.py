@@ -9,7 +9,7 @@ from runners.config.schema import Config
 from runners.runs import plugins
 from spacewar.kernels.state import HEURISTICS
 from spacewar.rewards import Weights
-from spacewar.rules import Rules
+from spacewar.rules import RangedRules, Rules
 from spacewar.seats import ActionName, Seat, View
 
 _SEAT = Seat.model_fields
@@ -26,17 +26,29 @@ class SpacewarConfig(Config):
     actions: tuple[ActionName, ...] = _SEAT["actions"]  # type: ignore[assignment]
     repeat: int = _SEAT["repeat"]  # type: ignore[assignment]
     sort: bool = _SEAT["sort"]  # type: ignore[assignment]
+    blackout: float = _SEAT["blackout"]  # type: ignore[assignment]
     reward: str = "survival"
     """A preset for `weights`, or a .py file."""
+    score: Literal["lifetime", "outlived"] = "lifetime"
+    """What runs are judged by. `outlived` is the share of the opponents that died first."""
     renderer: RendererName = "auto"
     rules: Rules = Rules()
+    held_out: RangedRules = RangedRules()
+    """Rules that take the place of those in `rules` whenever a policy is scored."""
     view: View = View()
     weights: Weights = Weights()
 
     def unused(self) -> set[str]:
         return {"weights"} if plugins.is_file(self.reward) else set()
 
+    @property
+    def scored_rules(self) -> Rules:
+        return self.rules.model_copy(update=self.held_out.model_dump(exclude_none=True))
+
     @model_validator(mode="after")
     def _has_room(self) -> Self:
-        self.rules.check_room(ships=1 + len(self.opponents))
+        for rules in (self.rules, self.scored_rules):
+            rules.check_room(ships=1 + len(self.opponents))
+        if self.score == "outlived" and not self.opponents:
+            raise ValueError("score cannot be outlived when there are no opponents")
         return self

@@ -1,6 +1,6 @@
 """Spacewar as a `Task`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -21,6 +21,7 @@ from runners.tasks.spacewar.self_play import Pool
 from runners.tasks.spacewar.settings import SpacewarConfig
 from runners.tasks.task import Task, Use
 from spacewar.rewards import REWARDS
+from spacewar.rules import RangedRules
 
 
 class SpacewarTask(Task):
@@ -31,7 +32,6 @@ class SpacewarTask(Task):
         *("runners/tasks/spacewar/env.py", "runners/tasks/spacewar/self_play.py"),
     )
     packages = ("moderngl",)
-    headline, headline_style = "lifetime", "{:.0f} s"
     config: SpacewarConfig
 
     @classmethod
@@ -39,12 +39,24 @@ class SpacewarTask(Task):
         return ("vector" if canonical(setting("obs")) == "vector" else "pixels",)
 
     @classmethod
+    def headline_of(cls, settings: Mapping[str, Any]) -> str:
+        return str(settings.get("score", "lifetime"))
+
+    @classmethod
     def respelled(cls, layer: Flat) -> Flat:
         is_arenas = "height" in map(canonical, layer)
-        return {
-            "rules.width" if is_arenas and canonical(key) == "width" else key: value
-            for key, value in layer.items()
-        }
+        rules = {*map(canonical, RangedRules.model_fields), *["width"] * is_arenas}
+        return {f"rules.{k}" if canonical(k) in rules else k: value for k, value in layer.items()}
+
+    @classmethod
+    def as_played(cls, layer: Flat) -> Flat:
+        held_out = {key: x for key, x in layer.items() if key.startswith("held_out.")}
+        rest = {key: x for key, x in layer.items() if key not in held_out}
+        return rest | {key.replace("held_out", "rules"): x for key, x in held_out.items()}
+
+    @classmethod
+    def before_format_3(cls, stored: Flat) -> Flat:
+        return {"blackout": 0.0, "score": "lifetime"} | super().before_format_3(stored)
 
     @classmethod
     def merged(cls, layers: list[Flat]) -> Flat:
@@ -98,7 +110,8 @@ class SpacewarTask(Task):
             for place, name in enumerate(self.config.opponents)
         ]
         survived = share_interval(scores["survived"])
-        return super().report(scores, envs) | {"survived": survived, "opponents": opponents}
+        more = {"lifetime": interval(scores["lifetime"]), "survived": survived}
+        return super().report(scores, envs) | more | {"opponents": opponents}
 
     def spec_to_play(self, trained: EnvSpec) -> EnvSpec:
         return self._spec(1)
