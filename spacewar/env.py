@@ -60,7 +60,7 @@ class Spacewar:
             raise ValueError("a batch needs at least one game and one ship")
         rules.check_room(len(lineup))
         self.games, self.lineup, self.rules = games, tuple(lineup), rules
-        self.device = device or Cpu()
+        self.device, self.plays_out = device or Cpu(), play_out
         self.seats = {place: seat for place, seat in enumerate(lineup) if isinstance(seat, Seat)}
         repeats = [seat.repeat for seat in self.seats.values()] or [1]
         self._stride, self._period = 1 if every_tick else math.gcd(*repeats), math.lcm(*repeats)

@@ -17,8 +17,11 @@ _MOST_COVER = 0.4  # random placement jams at about 0.55 of the area
 def _or_range(value: Any, checked: Any) -> Any:
     """`[1, 7]`, also as text; each end is checked as a single value would be."""
     ends = value.strip(" []()").split(",") if isinstance(value, str) else value
-    if not isinstance(ends, list | tuple) or len(ends) == 1:
-        return checked(value)
+    ends = ends if isinstance(ends, list | tuple) else [ends]
+    if any(isinstance(end, bool) for end in ends):
+        raise ValueError("it must be a number, or a range of them")
+    if len(ends) == 1:
+        return checked(ends[0])
     if len(ends) != 2 or checked(ends[0]) > checked(ends[1]):
         raise ValueError("a range is a lowest and a highest value, such as [1, 7]")
     return tuple(map(checked, ends))

@@ -19,6 +19,7 @@ from runners.sweeps.api import Request, SweptRun, train_runs
 from runners.sweeps.grid import axes_of
 from runners.sweeps.where import Where
 from runners.tasks.registry import task_settings
+from runners.training.agent import refuse_unsuited
 from spacewar import SUITE
 
 GAMES = 500  # on which each run is scored
@@ -31,7 +32,6 @@ _PRESET = Path(str(resources.files("configs") / "studies" / "suite.toml"))
 def benchmark(
     algo: Any,
     settings: Mapping[str, Any] | None = None,
-    /,
     *,
     obs: str = "vector",
     tasks: str | Sequence[str] = SUITE,
@@ -52,6 +52,7 @@ def benchmark(
     own = plugins.as_named(flatten({**(settings or {}), **more_settings, "algo": algo}))
     plans = {task: _plan(task, obs, own) for task in tasks}
     config = resolve(*_plan(SUITE[0], obs, own))
+    refuse_unsuited(config, "discrete")
     name = Path(config.algo).name
     folder = Path(out).expanduser() / f"{name.removesuffix('.py')}-{obs}-{_version(config)}"
     runs = {

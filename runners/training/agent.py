@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 
 from algos import Algorithm, EnvSpec, Setup, registry
+from algos.contracts import ActionKind
 from algos.parts.encoders import FOR_IMAGES
 from runners import hardware
 from runners.config.schema import Config
@@ -33,11 +34,15 @@ def refuse_idle_backbone(config: Config, spec: EnvSpec) -> None:
         raise UsageError(f"backbone {config.backbone} reads images, and this observation has none")
 
 
-def build_algorithm(config: Config, spec: EnvSpec, device: torch.device) -> Algorithm:
-    if spec.action_kind not in plugins.algorithm(config.algo).action_kinds:
+def refuse_unsuited(config: Config, kind: ActionKind) -> None:
+    if kind not in plugins.algorithm(config.algo).action_kinds:
         raise UsageError(
-            f"{Path(config.algo).name} cannot take {spec.action_kind} actions; "
-            f"choose from {', '.join(registry.suited_to(spec.action_kind))}"
+            f"{Path(config.algo).name} cannot take {kind} actions; "
+            f"choose from {', '.join(registry.suited_to(kind))}"
         )
+
+
+def build_algorithm(config: Config, spec: EnvSpec, device: torch.device) -> Algorithm:
+    refuse_unsuited(config, spec.action_kind)
     with device, as_usage_errors():  # the first, so that an algorithm never has to name a device
         return plugins.algorithm(config.algo)(config.learner, make_setup(config, spec, device))

@@ -304,7 +304,66 @@ def test_learning_from_replay(recorded, algo, prioritised):
             stale.data = 0.75 * stale.data + 0.25 * fresh.data
 
 
-@pytest.mark.parametrize("algo", ["ddqn", "c51", "drqn", "sarsa"])
+def quantiles_at(network, seen, levels):
+    """[levels, actions], by equation 4 of Dabney et al."""
+    head, features = network.head, look(network, seen)[0]
+    cosines = [torch.tensor([math.cos(math.pi * i * at) for i in range(64)]) for at in levels]
+    return torch.stack([head.head.advantages(features * head.embedding(c).relu()) for c in cosines])
+
+
+@pytest.mark.parametrize(("munchausen", "huber"), [(0, 0), (0, 0.5), (0.9, 0)])
+def test_iqn(recorded, munchausen, huber):
+    own = {"munchausen": munchausen, "huber": huber, "temperature": 0.4, "quantiles": 2}
+    run, draws, given = recorded(algo="iqn", n_step=1, batch_size=12, **own), [], []
+    learner, middles = run.trainer.algorithm, (0.25, 0.75)
+    sample, target = learner.replay.sample, copy.deepcopy(learner.target).requires_grad_(False)
+    learner.replay.sample = lambda *arguments: draws.append(sample(*arguments)) or draws[-1]
+    learner.policy.network.head.register_forward_pre_hook(lambda _, inputs: given.append(inputs))
+    run.trainer.cycle()
+
+    losses = []
+    for index, levels in zip(draws[0][0].tolist(), given[-1][1].tolist(), strict=True):
+        if not (step := run.games[index % ENVS][index // ENVS]).valid:
+            continue
+        now, later = (quantiles_at(target, seen, middles) for seen in (step.seen, step.next))
+        reward, following = step.reward, later[:, later.mean(0).argmax()]
+        if munchausen:
+            log_pi, next_log_pi = ((each.mean(0) / 0.4).log_softmax(0) for each in (now, later))
+            reward += munchausen * max(0.4 * log_pi[step.action], -1)
+            following = (later - 0.4 * next_log_pi) @ next_log_pi.exp()
+        chosen = quantiles_at(run.updates[0][0], step.seen, levels)[:, step.action]
+        for level, value in zip(levels, chosen, strict=True):
+            for error in reward + GAMMA * (not step.terminated) * following - value:
+                size = abs(error) - huber / 2 if abs(error) > huber else error**2 / 2 / huber
+                losses.append(size * (level if error > 0 else 1 - level))
+    assert_descends(run.updates[0], sum(losses) / len(losses))
+
+
+def test_pqn(recorded):
+    run = recorded(algo="pqn", q_lambda=0.6, epochs=2, minibatches=1)
+
+    def values(network, seen):
+        return action_outputs(network, look(network, seen)[0])[:, 0]
+
+    def lambda_return(step, *later):
+        following = values(run.actors[-1], step.next).max().item() * (not step.terminated)
+        if later and not (step.terminated or step.truncated):
+            following = 0.4 * following + 0.6 * lambda_return(*later)
+        return step.reward + GAMMA * following
+
+    for _ in range(3):
+        run.trainer.cycle()
+        for update in run.updates[-2:]:
+            errors = [
+                values(update[0], game[at].seen)[game[at].action] - lambda_return(*game[at:])
+                for game in run.games
+                for at in range(-CYCLE, 0)
+                if game[at].valid
+            ]
+            assert_descends(update, sum(error**2 / 2 for error in errors) / len(errors))
+
+
+@pytest.mark.parametrize("algo", ["ddqn", "c51", "drqn", "pqn", "sarsa"])
 def test_value_learners_explore_as_often_as_epsilon_says(make_trainer, algo):
     settings = {"envs": 300, "first_epsilon": 0.3, "last_epsilon": 0.3, "learning_rate": 1e-12}
     trainer = make_trainer(algo=algo, **SETTINGS | settings)

@@ -62,7 +62,7 @@ gym.register("Ends-v0", Forever, max_episode_steps=5, kwargs={"ends": True})
         ("ppo", {"memory": 32}),
         ("c51", {"dueling": True, "prioritised": True}),
         ("drqn", {"prioritised": True}),
-        (str(EXAMPLES / "pqn.py"), {}),
+        (str(EXAMPLES / "awr.py"), {}),
         (str(EXAMPLES / "auxiliary.py"), {"obs": "both"}),
     ],
     ids=lambda value: Path(value).stem if isinstance(value, str) else "+".join(value),
@@ -84,7 +84,7 @@ def test_without_memory_the_delayed_cue_is_a_guess(algo):
 @pytest.mark.parametrize(("env", "value"), [("CutOff-v0", 10), ("Ends-v0", 1)])
 def test_a_cut_off_bootstraps_and_a_termination_does_not(make_trainer, algo, env, value):
     quick = {"envs": 2, "gamma": 0.9, "learning_rate": 0.005, "cycle": 6, "steps": 3000}
-    if algo in ("ddqn", "dueling", "c51", "drqn"):
+    if algo in ("ddqn", "dueling", "c51", "drqn", "iqn"):
         quick |= {"target_rate": 0.5, "batch_size": 8}
     quick |= {
         "reinforce": {"batch_size": 8},

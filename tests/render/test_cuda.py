@@ -14,6 +14,7 @@ from spacewar.env import Spacewar
 from spacewar.kernels import scene
 from spacewar.kernels.state import HEURISTICS
 from spacewar.kernels.step import step_game
+from spacewar.kernels.streams import write_noise
 from spacewar.rewards import reward_kernel
 from spacewar.seats import Seat, View
 
@@ -22,7 +23,7 @@ def reward(events):
     return events.alive - events.damage
 
 
-@pytest.mark.parametrize("name", ["step", "scene", "draw", "stack", "reward"])
+@pytest.mark.parametrize("name", ["step", "scene", "draw", "stack", "reward", "noise"])
 def test_kernels_compile_to_ptx_without_float64(name, monkeypatch):
     pytest.importorskip("numba_cuda")
     from render.cuda import compile_to_ptx
@@ -36,6 +37,7 @@ def test_kernels_compile_to_ptx_without_float64(name, monkeypatch):
         "scene": (scene.describe_plane, screen._scene),
         "draw": (draw_columns, Canvas(*screen._scene[-3:])),
         "stack": (scene.push_columns, screen._stack),
+        "noise": (write_noise, (env.world.games, env.noise())),
         "reward": (reward_kernel(reward), (env.world.events[:, 0], step.valid, step.reward)),
     }[name]
     records = [array.dtype for array in batch if array.dtype.names]
@@ -72,6 +74,7 @@ from render.cuda import Cuda
 from render.kernel import Cpu
 from spacewar.env import Spacewar
 from spacewar.kernels.state import HEURISTICS
+from spacewar.rules import Rules
 from spacewar.seats import Seat, View
 
 class Simulated(Cuda):
@@ -84,8 +87,9 @@ def reward(events):
     return events.alive - events.speed
 
 def played(device):
-    seat = Seat(obs="both", view=View(size=16), reward=reward, repeat=20)
-    with Spacewar(3, [seat, *HEURISTICS], renderer="kernel", device=device) as env:
+    seat = Seat(obs="both", view=View(size=16), reward=reward, repeat=20, blackout=0.5)
+    rules = Rules(acceleration=(3, 9))
+    with Spacewar(3, [seat, *HEURISTICS], rules, renderer="kernel", device=device) as env:
         env.reset(1)
         for action in (1, 7):
             env.step({0: np.full(3, action)})

@@ -22,9 +22,10 @@ QUICK = {"envs": 16, "time_limit": 5, "eval_games": 2, "final_games": 4}
         *((name, {}) for name in suited_to("discrete") if name != "reinforce"),
         *((name, {"obs": "pixels"}) for name in ("a2c", "drqn", "sarsa")),
         ("c51", {"prioritised": True}),
+        ("a2c", {"opponents": "self,ace-vector,ace-pixels"}),
         ("ddqn", {"target_every": 3, "learning_starts": 128}),
         ("ppo", {"memory": 32, "normalise": True}),
-        (str(EXAMPLES / "pqn.py"), {}),
+        (str(EXAMPLES / "awr.py"), {}),
     ],
     ids=lambda value: Path(value).stem if isinstance(value, str) else "+".join(value),
 )
@@ -120,3 +121,11 @@ def test_a_league_a_film_and_a_sweep_work_beside_a_gpu():
     assert Path("game.gif").stat().st_size > 1000
     runs = sweep({"seed": [0, 1]}, obs="vector", steps=1024, quiet=True, **QUICK)
     assert [run.summary["hardware"]["device"] for run in runs] == ["cuda:0"] * 2
+
+
+def test_runs_that_share_a_card_equal_the_same_runs_alone():
+    grid, settings = {"algo": ["a2c", "ddqn"], "seed": [0, 1]}, QUICK | {"obs": "vector"}
+    alone, shared = (sweep(grid, out=f"{n}", together=n, steps=4096, **settings) for n in (1, 4))
+    for pair in zip(alone, shared, strict=True):
+        policies = (RunFolder(run.path).read_checkpoint()["policy"] for run in pair)
+        torch.testing.assert_close(*policies, rtol=0, atol=0)

@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 import torch
 
+from render.kernel import Cpu
 from runners import evaluate, league, train
 from runners.errors import UsageError
 from runners.runs.folder import RunFolder
-from runners.tasks.spacewar import leagues
+from runners.tasks.spacewar import leagues, match
+from runners.training.capturing import HostReads
 
 QUICK = {"quiet": True, "device": "cpu", "steps": 512, "envs": 8, "time_limit": 6, "obs": "vector"}
 QUICK |= {"eval_games": 0, "final_games": 0}
@@ -91,3 +93,25 @@ def test_ratings_worked_by_hand():
     wins = leagues._wins(np.tile([0, 1], (5, 1)), lifetimes, healths, 2).sum(0)
     assert wins.tolist() == [[0, 4], [1, 0]]
     assert np.diff(leagues._ratings(1000 * wins)) == pytest.approx(-400 * np.log10(4), abs=0.1)
+
+
+def test_opponents_flown_as_on_a_gpu_read_nothing_on_the_host_and_play_alike(
+    make_trainer, monkeypatch
+):
+    class Card(Cpu):
+        is_gpu = True
+
+    def played():
+        trainer = make_trainer(obs="vector", envs=8, health=1, opponents="self,ace-vector,seek")
+        with HostReads() as reads:
+            for _ in range(6):
+                trainer.cycle()
+        return trainer.env, reads.found
+
+    on_host, reads = played()
+    assert reads
+    monkeypatch.setattr(match, "_game_device", lambda _: Card())
+    on_card, reads = played()
+    assert (on_card.capturable, reads) == (True, [])
+    assert not on_host.game.world.ships["alive"].all()
+    torch.testing.assert_close(on_card.current(), on_host.current())

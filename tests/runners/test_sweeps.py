@@ -8,7 +8,7 @@ import psutil
 import pytest
 import torch
 
-from runners import sweep
+from runners import sweep, train
 from runners.errors import UsageError
 from runners.runs.folder import RunFolder
 from runners.sweeps.grid import points
@@ -84,11 +84,41 @@ def wait_for(found):
     return result
 
 
-def test_sigterm_saves_the_live_run_and_starts_no_other():
-    flags = "sweep --obs vector --seeds 0,1 --workers 1 --steps 1b --grid envs=8 log_every=64"
+DRAWS = """
+import random, numpy
+from algos.ddqn import DDQN
+
+class Draws(DDQN):
+    def learn(self, rollout):
+        with open("turns", "a") as file:
+            print(id(self), file=file)
+        return super().learn(rollout)
+
+    def act(self, step):
+        return (super().act(step) + random.randrange(12) + numpy.random.randint(12)) % 12
+"""
+
+
+def test_runs_that_share_a_process_equal_the_same_runs_alone():
+    Path("draws.py").write_text(DRAWS)
+    settings = QUICK | {"eval_games": 2}
+    runs = sweep({"algo": "a2c,draws.py", "seed": "0,1"}, workers=1, together=4, **settings)
+    turns = Path("turns").read_text().split()
+    assert turns[0] == turns[2] != turns[1]
+    for run in runs:
+        alone = train(run.settings, **settings)
+        assert alone.summary["evaluation"] == run.summary["evaluation"]
+        states = (RunFolder(each.path).read_checkpoint()["policy"] for each in (run, alone))
+        torch.testing.assert_close(*states, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("together", [1, pytest.param(2, marks=pytest.mark.slow)])
+def test_sigterm_saves_the_live_runs_and_starts_no_other(together):
+    flags = "sweep --obs vector --seeds 0-2 --workers 1 --steps 1b --grid envs=8 log_every=64"
+    flags += f" --together {together}"
     with subprocess.Popen([SPACEWAR, *flags.split()]) as command:
         try:
-            (metrics,) = wait_for(lambda: list(Path("runs/sweep").glob("*/metrics.csv")))
+            wait_for(lambda: len(list(Path("runs/sweep").glob("*/metrics.csv"))) == together)
             children = psutil.Process(command.pid).children()
             for process in (command, *children, command):  # as under Slurm
                 process.send_signal(signal.SIGTERM)
@@ -97,8 +127,8 @@ def test_sigterm_saves_the_live_run_and_starts_no_other():
         finally:
             command.kill()
     assert not any(child.is_running() for child in children)
-    assert list(Path("runs/sweep").iterdir()) == [metrics.parent]
-    assert RunFolder(metrics.parent).read_checkpoint()["steps"] > 0
+    saved = [RunFolder(run).read_checkpoint()["steps"] > 0 for run in Path("runs/sweep").iterdir()]
+    assert saved == [True] * together
 
 
 WAITS = """

@@ -10,7 +10,6 @@ from runners.tasks.player_names import SELF
 from runners.tasks.spacewar.match import Match
 from runners.tasks.spacewar.players import Player, line_up, seat_of, spec_of
 from runners.tasks.spacewar.settings import SpacewarConfig
-from spacewar.env import SeatStep
 from spacewar.kernels.state import EVENT_NAMES
 from spacewar.rewards import Weights
 from spacewar.rules import TICK
@@ -34,28 +33,22 @@ class SpacewarEnv:
         self._device, self._evaluation = device, evaluation
         self._seat = seat = seat_of(config, autopilot)
         players = line_up(Player("learner", seat), config, device)
-        self._on_its_own = all(isinstance(player.seat, str) for player in players[1:])
+        # Or the seats that decide in a step would differ from one cycle to the next.
+        keeps_time = all(seat.repeat % getattr(each.seat, "repeat", 1) == 0 for each in players)
         options: dict[str, Any] = {"play_out": evaluation, "renderer": config.renderer}
-        if config.renderer == "auto" and for_graph and self._on_its_own:
+        if config.renderer == "auto" and for_graph and keeps_time:
             options["renderer"] = "kernel"  # a graph cannot capture OpenGL's calls
         rules = config.scored_rules if evaluation else config.rules
         self.match = match = Match(players, envs, rules, device, **options)
         self.game = game = match.game
         self.selves = [place for place, name in enumerate(config.opponents, 1) if name == SELF]
 
-        self._latest = game.latest[0]
-        self._events = game.world.event_values
-        if game.device.is_gpu:  # torch's views of the game's memory
-            observation, *rest = self._latest
-            views = {key: torch.as_tensor(array) for key, array in observation.items()}
-            self._latest = SeatStep._make([views, *map(torch.as_tensor, rest)])
-            self._events = torch.as_tensor(self._events)
-            self._actions = torch.as_tensor(game.world.actions)[0]
+        self._latest = (match if game.device.is_gpu else game).latest[0]
 
         self.spec = spec_of(seat, config.rules, len(config.opponents), envs)
         renderers = [screen.renderer for screen in game.screens.values()]
         self.description = {"renderer": renderers[0].description} if renderers else {}
-        self.capturable = game.device.is_gpu and self._on_its_own
+        self.capturable = game.device.is_gpu and keeps_time
         self.capturable &= all(each.name == "kernel" for each in renderers)
 
     @property
@@ -72,10 +65,7 @@ class SpacewarEnv:
         step = TimeStep._make([seen, self._copy(reward), *flags, self._copy(events)])
         if not self._evaluation:
             return step
-        if self._on_its_own:
-            opponents = self._copy(self._events[:, 1:, _ALIVE])
-        else:
-            opponents = torch.from_numpy(self.match.take_ticks_alive()[:, 1:]).to(self._device)
+        opponents = self.match.take_ticks_alive()[:, 1:].to(self._device)
         return step._replace(tallies=torch.cat([step.tallies, opponents], dim=1))
 
     def _copy(self, view: Any) -> Tensor:
@@ -85,15 +75,8 @@ class SpacewarEnv:
         return copy if self._device.type == "cpu" else copy.to(self._device)
 
     def step(self, actions: Tensor) -> TimeStep:
-        if not self._on_its_own:
-            chosen = {0: actions.cpu().numpy()}
-            while 0 not in self.match.step(chosen):
-                pass
-        elif self.game.device.is_gpu:
-            self._actions.copy_(actions)
-            self.game.advance()
-        else:
-            self.game.step({0: actions.cpu().numpy()})
+        while 0 not in self.match.step({0: actions}):
+            pass
         return self.current()
 
     def scores(self, tallies: Tensor) -> dict[str, Tensor]:

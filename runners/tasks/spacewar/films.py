@@ -51,7 +51,7 @@ class Show:
         moves = not self.is_over
         if moves:
             self.lifetime += TICK * self.first_is_alive
-            self._match.step({0: [action]})
+            self._match.step({0: torch.tensor([action])})
             self.painter.follow()
         for frame in range(1, frames + 1):
             yield self.painter.paint(frame / frames if moves else 1)

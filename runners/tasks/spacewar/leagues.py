@@ -107,7 +107,7 @@ def _play(
             playing = np.ones(size, bool)
             while playing.any():
                 if len(match.step({})) == len(game.seats):  # every seat has been told of its ticks
-                    ticks[playing] += match.take_ticks_alive()[playing]
+                    ticks[playing] += match.take_ticks_alive().numpy()[playing]
                     healths[playing] = game.world.ships["health"][playing]
                     playing &= game.world.games["status"] == PLAYING
         results.append((np.tile(line_up, (size, 1)), ticks * TICK, healths))

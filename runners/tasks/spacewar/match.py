@@ -6,7 +6,6 @@ from functools import cache
 from importlib.util import find_spec
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -38,7 +37,10 @@ class Match:
         with as_usage_errors():
             self.game = Spacewar(games, lineup, rules, device=game_device, **options)
         self._device = device
-        self._ticks_alive = np.zeros((games, len(players)), np.float32)
+        self._alive = torch.as_tensor(self.game.world.event_values)[..., _ALIVE]
+        self._ticks_alive = torch.zeros_like(self._alive) if self.game.plays_out else None
+        self._actions = torch.as_tensor(self.game.world.actions)
+        self.latest = {place: _as_tensors(step) for place, step in self.game.latest.items()}
         self.policies: dict[int, Policy] = {}
         self.memories: dict[int, Tensor] = {}
         for place, player in enumerate(players):
@@ -51,39 +53,53 @@ class Match:
 
     def reset(self, seed: Sequence[int], first_game: int = 0) -> None:
         self.game.reset(seed, first_game)
-        self._ticks_alive[:] = 0
+        if self._ticks_alive is not None:
+            self._ticks_alive.zero_()
 
-    def step(self, actions: Mapping[int, Any]) -> dict[int, SeatStep]:
-        game = self.game
-        flown = {p: self._fly(p, step) for p, step in game.due.items() if p in self.policies}
-        due = game.step({**actions, **flown})
-        # A heuristic's events are complete when all the seats decide together.
-        done = slice(None) if len(due) == len(game.seats) else list(due)
-        self._ticks_alive[:, done] += game.device.get(game.world.event_values)[:, done, _ALIVE]
+    def step(self, actions: Mapping[int, Tensor]) -> dict[int, SeatStep]:
+        """On a GPU this never waits, so a graph can hold it."""
+        game, chosen = self.game, dict(actions)
+        if flown := [place for place in game.due if place in self.policies]:
+            noise = torch.as_tensor(game.noise())
+            chosen |= {place: self._fly(place, noise[place]) for place in flown}
+        if game.device.is_gpu:
+            for place, each in chosen.items():
+                self._actions[place] = each
+            due = game.advance()
+        else:
+            due = game.step({place: each.cpu().numpy() for place, each in chosen.items()})
+        if self._ticks_alive is not None:
+            # A heuristic's events are complete when all the seats decide together.
+            for done in [slice(None)] if len(due) == len(game.seats) else due:
+                self._ticks_alive[:, done].add_(self._alive[:, done])
         return due
 
-    def take_ticks_alive(self) -> np.ndarray:
-        """[games, seats], since the last call."""
-        ticks, self._ticks_alive = self._ticks_alive, np.zeros_like(self._ticks_alive)
+    def take_ticks_alive(self) -> Tensor:
+        """[games, seats] since the last call, of games that are played out."""
+        assert self._ticks_alive is not None
+        ticks, self._ticks_alive = self._ticks_alive, torch.zeros_like(self._alive)
         return ticks
 
     @torch.no_grad()
-    def _fly(self, place: int, step: SeatStep) -> np.ndarray:
-        def tensor(array: Any) -> Tensor:
-            return torch.as_tensor(array, device=self._device)
-
-        actions, first = np.zeros(self.game.games, np.int64), tensor(step.first)
-        living = (first | tensor(step.valid)).nonzero()[:, 0]
-        if len(living):
-            seen = {
-                key: tensor(each).index_select(0, living) for key, each in step.observation.items()
-            }
-            memory, noise = self.memories[place], tensor(self.game.noise())[place, living]
-            chosen, memory[living] = self.policies[place](
-                seen, memory[living], first[living], noise
+    def _fly(self, place: int, noise: Tensor) -> Tensor:
+        step, memory = self.latest[place], self.memories[place]
+        actions = torch.zeros(len(memory), dtype=torch.int64, device=self._device)
+        # A CPU gains by leaving out the dead. A GPU would have to wait to learn who they are.
+        on_card = self.game.device.is_gpu
+        living = slice(None) if on_card else (step.first | step.valid).nonzero()[:, 0]
+        first, noise = (each[living].to(self._device) for each in (step.first, noise))
+        if len(first):
+            seen = {key: each[living].to(self._device) for key, each in step.observation.items()}
+            actions[living], memory[living] = self.policies[place](
+                seen, memory[living], first, noise
             )
-            actions[living.cpu().numpy()] = chosen.cpu().numpy()
         return actions
+
+
+def _as_tensors(step: SeatStep) -> SeatStep:
+    """Views of the game's own memory."""
+    seen = {key: torch.as_tensor(array) for key, array in step.observation.items()}
+    return SeatStep._make([seen, *map(torch.as_tensor, step[1:])])
 
 
 @cache
