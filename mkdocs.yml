@@ -30,6 +30,7 @@ nav:
       - settings.md
       - envs.md
       - comparing.md
+      - suite.md
       - searching.md
       - scaling.md
       - watching.md

@@ -20,7 +20,7 @@ from typing import TextIO
 
 ROOT = Path(__file__).parents[1]
 SECONDS = 540
-ZOO = "a2c-lstm ppo reinforce ddqn dueling c51 drqn sarsa olgarb"
+ZOO = "a2c-lstm ppo reinforce ddqn dueling c51 drqn iqn pqn sarsa olgarb"
 PROFILED = ["obs=vector", "obs=pixels", "obs=vector algo=ddqn"]
 CANDIDATES = [
     *(f"obs=vector {each}" for each in ("envs=32768", "envs=131072", "recompute=false", "compile")),
@@ -44,6 +44,12 @@ def parts(scratch: str, rehearses: bool) -> dict[str, tuple[int, list[str]]]:
         folder = tempfile.mkdtemp(dir=scratch)
         return f"-m runners train {flags} --out {folder} --set final_games={games} {toy}"
 
+    def seeds(count: int) -> str:
+        flags = f"--obs vector --seeds 0-{count - 1} --together {count} {device}"
+        flags += " --steps 64" * rehearses
+        folder = tempfile.mkdtemp(dir=scratch)
+        return f"-m runners sweep {flags} --out {folder} --set eval_games=0 final_games=0 {toy}"
+
     def cycles(flags: str, candidates: list[str]) -> str:
         quoted = shlex.join(f"{each} {toy}" for each in some(candidates))
         return f"benchmarks/cycles.py {device} {flags} {quoted}"
@@ -57,6 +63,7 @@ def parts(scratch: str, rehearses: bool) -> dict[str, tuple[int, list[str]]]:
         "tests": (200, [f"-m pytest -q -m gpu {workers} --tb=short tests"]),
         "profile": (60, [cycles("--profile", PROFILED)]),
         "candidates": (120, [cycles("", CANDIDATES)]),
+        "seeds": (90, [seeds(2 if rehearses else 16)]),
         "zoo": (200, [train(algo, "vector") for algo in some(ZOO.split())]),
         "peer": (90, [f"benchmarks/versus_sb3.py {device} a2c {only_flags}"]),
         "drawing": (60, [f"benchmarks/interfaces.py {device} game drawing {only_flags}"]),

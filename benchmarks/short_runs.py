@@ -1,6 +1,6 @@
 """A sweep of ten runs that train for about five seconds each: its wall time over their training.
 
-    python benchmarks/short_runs.py [FLAG ...]      such as --together 5, or --device cuda
+python benchmarks/short_runs.py [FLAG ...]      such as --together 5, or --device cuda
 """
 
 import json

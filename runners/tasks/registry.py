@@ -17,6 +17,7 @@ INPUTS = {
     "pixels": {"obs": "pixels"},
     "gym": {"env": "any"},
     "atari": {"env": "ALE/any"},
+    "minatar": {"env": "MinAtar/any"},
     "doom": {"env": "doom"},
 }
 _NAMED = {"spacewar": "spacewar.task:SpacewarTask", "doom": "doom.task:DoomTask"}

@@ -15,10 +15,11 @@ from runners.errors import UsageError, require
 from runners.runs import sources
 
 ATARI = r"ale_py:|ALE/|\w+NoFrameskip-v"
+MINATAR = "(minatar.*:)?MinAtar/"
 # By the beginning of an id: the module that registers it, and the extra that installs that.
 _SUITES = {
     ATARI: ("ale_py", "atari"),
-    "(minatar.*:)?MinAtar/": ("minatar", "minatar"),
+    MINATAR: ("minatar", "minatar"),
     "MiniGrid-|BabyAI-": ("minigrid", "minigrid"),
     "popgym-": ("popgym", "popgym"),
 }

@@ -36,7 +36,8 @@ class GymTask(Task):
 
     @classmethod
     def presets(cls, setting: Callable[[str], str]) -> tuple[str, ...]:
-        return ("gym", "atari") if re.match(makers.ATARI, setting("env")) else ("gym",)
+        suites = {"atari": makers.ATARI, "minatar": makers.MINATAR}
+        return "gym", *(name for name, ids in suites.items() if re.match(ids, setting("env")))
 
     @classmethod
     def before_format_3(cls, stored: Flat) -> Flat:
