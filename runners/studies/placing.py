@@ -109,6 +109,8 @@ class Placing:
         return "\n".join([method, "", table, *self._findings(), f"Its runs are in {self.path}\n"])
 
     def _findings(self) -> list[str]:
+        if not self.against():
+            return ["No baselines ship for this observation."]
         lines = [f"{self.name} is number {self.rank} of {len(self._whole.estimates)}."]
         if self._whole.estimates[self.name].seeds < FEWEST_FOR_A_VERDICT:
             return [*lines, f"A verdict needs at least {FEWEST_FOR_A_VERDICT} seeds."]
@@ -120,7 +122,7 @@ class Placing:
         if self._parent:
             each = [f"{task} {self.against(task)[self._parent]}" for task in self.standings]
             lines.append(f"Beside {self._parent}, which it builds on: {', '.join(each)}.")
-        return [*lines, self._whole.verdict] if self.against() else lines
+        return [*lines, self._whole.verdict]
 
     def as_json(self) -> dict[str, Any]:
         """What `--json` prints."""
