@@ -53,6 +53,8 @@ def full_key(key: str, fields: Mapping[str, FieldInfo]) -> str:
     """`gamma` means `learner.gamma`, so long as no other table has one."""
     exact = [known for known in fields if canonical(known) == canonical(key)]
     found = exact or [known for known in fields if canonical(known).endswith(f".{canonical(key)}")]
+    # One that is unset by default, as a held-out rule is, gives way to its namesake.
+    found = [known for known in found if fields[known].default is not None] or found
     if len(found) > 1 and f"network.{canonical(key)}" in found:
         return found[0]  # a learner's own comes before the network's, and that before the arena's
     if len(found) > 1:

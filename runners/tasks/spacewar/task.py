@@ -21,7 +21,6 @@ from runners.tasks.spacewar.self_play import Pool
 from runners.tasks.spacewar.settings import SpacewarConfig
 from runners.tasks.task import Task, Use
 from spacewar.rewards import REWARDS
-from spacewar.rules import RangedRules
 
 
 class SpacewarTask(Task):
@@ -45,8 +44,10 @@ class SpacewarTask(Task):
     @classmethod
     def respelled(cls, layer: Flat) -> Flat:
         is_arenas = "height" in map(canonical, layer)
-        rules = {*map(canonical, RangedRules.model_fields), *["width"] * is_arenas}
-        return {f"rules.{k}" if canonical(k) in rules else k: value for k, value in layer.items()}
+        return {
+            "rules.width" if is_arenas and canonical(key) == "width" else key: value
+            for key, value in layer.items()
+        }
 
     @classmethod
     def as_played(cls, layer: Flat) -> Flat:
