@@ -23,7 +23,7 @@ from runners.training.agent import refuse_unsuited
 from spacewar import SUITE
 
 GAMES = 500  # on which each run is scored
-STEPS = {"vector": 500_000, "pixels": 1_500_000}
+STEPS = {"vector": 500_000, "pixels": 1_000_000}
 _SLOW_TO_LEARN = ("memory-v1",)  # which have twice the steps
 _PRESET = Path(str(resources.files("configs") / "studies" / "suite.toml"))
 
