@@ -37,4 +37,4 @@ nav:
       - opponents.md
       - elsewhere.md
   - Reference: [game.md, algorithms.md, networks.md, extending.md, api.md, architecture.md]
-  - Measurements: [results.md, performance.md, shootout.md, doom.md]
+  - Measurements: [results.md, field.md, performance.md, shootout.md, doom.md]
