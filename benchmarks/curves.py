@@ -1,6 +1,6 @@
 """Training returns, with a panel for each folder of runs.
 
-    python benchmarks/curves.py OUT.png runs/Breakout runs/SpaceInvaders
+python benchmarks/curves.py OUT.png runs/Breakout runs/SpaceInvaders
 """
 
 import sys

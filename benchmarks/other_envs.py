@@ -1,7 +1,7 @@
 """Decisions a second on Gymnasium envs, beside Stable-Baselines3, timed in turn in one process.
 
-Both have our default layers, precision, batch and number of updates. Ours also normalises. SB3 is
-timed on each vector env that it could use, and the quickest counts.
+Both have our default layers, precision, batch and number of updates, and Adam. Ours also
+normalises. SB3 is timed on each vector env that it could use, and the quickest counts.
 
     python benchmarks/other_envs.py [ID ...]
 """
@@ -78,9 +78,8 @@ def vector_envs(name: str, envs: int) -> Iterator[tuple[str, Callable[[], VecEnv
 
 
 def compare(algo: str, name: str) -> None:
-    config = config_for(
-        "cpu", algo=algo, env=name, **({"replay_size": 50_000} if algo == "ddqn" else {})
-    )
+    replay = {"replay_size": 50_000} if algo == "ddqn" else {}
+    config = config_for("cpu", algo=algo, env=name, optimiser="adam", **replay)
     with closing(Trainer(config)) as trainer:
         cycles = max(32 // config.learner.cycle, 1)
         steps, best = cycles * trainer.cycle_steps, (0.0, "", [], [], [])

@@ -109,8 +109,6 @@ class Placing:
         return "\n".join([method, "", table, *self._findings(), f"Its runs are in {self.path}\n"])
 
     def _findings(self) -> list[str]:
-        if not self.against():
-            return ["No baselines ship for this observation."]
         lines = [f"{self.name} is number {self.rank} of {len(self._whole.estimates)}."]
         if self._whole.estimates[self.name].seeds < FEWEST_FOR_A_VERDICT:
             return [*lines, f"A verdict needs at least {FEWEST_FOR_A_VERDICT} seeds."]

@@ -129,6 +129,12 @@ def test_the_baselines_are_whole_and_leave_room():
         assert is_above(best, worst)
 
 
+def test_pixels_have_baselines_too():
+    scores = placing.baselines("pixels")
+    for task in SUITE:
+        assert {name: len(x) for name, x in scores[task].items()} == {"a2c": 3, "ppo": 3, "pqn": 3}
+
+
 MINE = """
 from algos.a2c import A2C, A2CSettings
 
