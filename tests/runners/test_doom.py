@@ -61,13 +61,33 @@ def test_the_best_preset_sees_the_horizon_unshrunk_and_pays_more_for_a_bullet():
     whole = {"doom.top": 0, "doom.bottom": 1, "doom.frame_height": 120}
     episodes = []
     for changes in ({}, whole):
-        with closing(task_for(resolve(changes, "doom-best")).open(1, CPU)) as env:
+        with closing(task_for(resolve(changes, "doom-best")).open(1, CPU, "evaluation")) as env:
             env.reset((0,))
             episodes.append(episode(env, ATTACK))
     band, screen = (torch.cat([step.observation["pixels"] for step in each]) for each in episodes)
-    assert torch.equal(band, screen[:, :, 50:70])
+    assert torch.equal(band, screen[:, :, 52:68])
     costs = [round(float(step.tallies[0, 0] - step.reward[0]), 3) for step in episodes[0][:-1]]
-    assert {0, 0.6} <= set(costs) <= {0, 0.1, 0.6, 0.7}
+    assert {0, 0.9} <= set(costs) <= {0, 0.1, 0.9, 1.0}
+
+
+def test_bullets_grow_dearer_in_training_and_stay_so_on_resuming():
+    task = task_for(resolve({"ammunition_ramp": 30, "health_cost": 0}, "doom-best"))
+
+    def costs(env):
+        steps = enumerate(episode(env, ATTACK)[:-1])
+        paid = {at: float(step.tallies[0, 0] - step.reward[0]) for at, step in steps}
+        return {at: cost for at, cost in paid.items() if cost}
+
+    with closing(task.open(1, CPU)) as env, closing(task.open(1, CPU)) as resumed:
+        for each in (env, resumed):
+            each.reset((0,))
+        first = costs(env)
+        resumed.load_state_dict(env.state_dict())
+        resumed.step(torch.zeros(1, dtype=torch.int64))
+        later = costs(resumed)
+    assert min(first) < 10 < 30 < max(first)
+    assert first == pytest.approx({at: min(0.3 + 0.02 * at, 0.9) for at in first}, abs=1e-5)
+    assert {round(cost, 3) for cost in later.values()} == {0.9}
 
 
 @pytest.mark.slow

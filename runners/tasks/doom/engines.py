@@ -48,10 +48,10 @@ class Engine:
         return self.step(0)
 
     def step(self, action: int) -> tuple[Any, ...]:
-        """Its frame, the reward, whether it died, ran out of time or began, and its kills."""
+        """Its frame and reward; if it died, ran out of time or began; its kills and shots."""
         game, settings = self._game, self._settings
         if self._ended:
-            return self._begin(), 0.0, False, False, True, 0.0
+            return self._begin(), 0.0, False, False, True, (0, 0)
         tics = min(settings.tics, EPISODE_TICS - self._tics)
         game.make_action(_BUTTONS[action], tics)
         self._tics += tics
@@ -67,7 +67,7 @@ class Engine:
             for _ in range(tics):
                 self._twin.make_action(_BUTTONS[action])
                 self._photograph()
-        return self._frame, kills - died - costs, died, cut_off, False, kills
+        return self._frame, kills - died - costs, died, cut_off, False, (kills, ammunition < 0)
 
     def _begin(self) -> np.ndarray:
         seed = int(self._seeds.integers(2**31))
@@ -112,5 +112,5 @@ class Engines:
 
 
 def _outcome(steps: Any) -> Outcome:
-    frames, reward, died, cut_off, first, kills = map(np.array, zip(*steps, strict=True))
-    return Outcome({"pixels": frames[:, None]}, reward, died, cut_off, first, kills[:, None])
+    frames, reward, died, cut_off, first, tallies = map(np.array, zip(*steps, strict=True))
+    return Outcome({"pixels": frames[:, None]}, reward, died, cut_off, first, tallies)

@@ -26,6 +26,8 @@ class DoomSettings(Settings):
     hud: bool = True
     ammunition_cost: NonNegative = 0.1
     """Paid in a step in which ammunition falls."""
+    ammunition_ramp: int = Field(0, ge=0, le=10**15)
+    """Decisions of training over which that cost rises from a third of it."""
     health_cost: NonNegative = 0.1
 
     @model_validator(mode="after")

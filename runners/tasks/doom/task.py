@@ -9,10 +9,11 @@ import torch
 
 from algos import Env, EnvSpec
 from runners.config.schema import Config
+from runners.config.values import Flat
 from runners.errors import UsageError, require
 from runners.hardware import memory
+from runners.tasks.doom.env import DoomEnv
 from runners.tasks.doom.settings import EPISODE_TICS, TICS_A_SECOND, DoomSettings
-from runners.tasks.foreign import ForeignEnv
 from runners.tasks.task import Task, Use
 
 _ENGINE_BYTES = 60e6
@@ -25,7 +26,7 @@ class DoomConfig(Config):
 class DoomTask(Task):
     Settings = DoomConfig
     kind = "Doom"
-    code = ("runners/tasks/foreign.py", "runners/tasks/doom/engines.py")
+    code = ("runners/tasks/foreign.py", "runners/tasks/doom/en*.py")
     packages = ("vizdoom",)
     config: DoomConfig
 
@@ -37,6 +38,10 @@ class DoomTask(Task):
     def presets(cls, setting: Callable[[str], str]) -> tuple[str, ...]:
         return ("doom",)
 
+    @classmethod
+    def before_format_3(cls, stored: Flat) -> Flat:
+        return {"doom.ammunition_ramp": 0} | super().before_format_3(stored)
+
     def open(self, envs: int, device: torch.device, use: Use = "training") -> Env:
         require("vizdoom", "doom", "--env doom")
         from runners.tasks.doom.engines import Engines
@@ -47,8 +52,9 @@ class DoomTask(Task):
         shape = doom.frames, doom.frame_height, doom.frame_width
         spec = EnvSpec(envs, {"pixels": shape}, 3, doom.frames, math.ceil(EPISODE_TICS / doom.tics))
         self.refuse_oversized(spec, device)
-        env, workers = ForeignEnv(spec, device), min(torch.get_num_threads(), envs)
-        env.tally_names, env.pictures_a_second = ("kills",), TICS_A_SECOND * watched
+        ramp = doom.ammunition_ramp if use in ("training", "graph") else 0
+        env = DoomEnv(spec, device, doom.ammunition_cost, ramp)
+        env.pictures_a_second, workers = TICS_A_SECOND * watched, min(torch.get_num_threads(), envs)
         env.description = {"envs": f"engines in {workers} processes"}
         env.share_out(
             "a Doom engine",
