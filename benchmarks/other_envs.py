@@ -1,7 +1,8 @@
 """Decisions a second on Gymnasium envs, beside Stable-Baselines3, timed in turn in one process.
 
 Both have our default layers, precision, batch and number of updates, and Adam. Ours also
-normalises. SB3 is timed on each vector env that it could use, and the quickest counts.
+normalises, and takes out Atari's background.
+SB3 is timed on each vector env that it could use, and the quickest counts.
 
     python benchmarks/other_envs.py [ID ...]
 """
@@ -61,6 +62,8 @@ class OurLayers(BaseFeaturesExtractor):
         backbone = setup.backbone().to(memory_format=torch.contiguous_format)  # see `channels_last`
         super().__init__(space, backbone.width)
         del backbone.normalisers[:]
+        for place in range(len(backbone.encoder.backgrounds)):  # which would only slow SB3
+            backbone.encoder.backgrounds[place] = torch.nn.Identity()
         self.backbone, self.is_board = backbone, space.dtype == bool
 
     def forward(self, observation: torch.Tensor) -> torch.Tensor:

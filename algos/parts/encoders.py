@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from torch import Tensor, nn
 
 from algos.contracts import EnvSpec, Observation, Shapes
+from algos.parts.background import Background
 from algos.parts.cnns import Flatten, Shape, ToFloat, grid_cnn, impala_cnn, nature_cnn, small_cnn
 from algos.parts.layers import dense
 from algos.parts.sets import SetEncoder
@@ -31,6 +32,8 @@ class NetworkSettings(BaseModel):
     """Read a set of like things with the set encoder, not the MLP."""
     steady: bool = True
     """Take a camera's turning out of stacked frames before a CNN reads them."""
+    background: bool = False
+    """Take what stays still out of images of bytes before a CNN reads them."""
     grids: bool = True
     """Let `auto` read boards with the grid CNN; if not, those under 16 a side get the MLP."""
 
@@ -91,6 +94,13 @@ class Encoder(nn.Module):
             else nn.Identity()
             for key in self.image_keys
         )
+        floats = spec.types if spec else {}
+        self.backgrounds = nn.ModuleList(
+            Background(key, shapes[key])
+            if settings.background and key not in floats
+            else nn.Identity()
+            for key in self.image_keys
+        )
         self.sets = nn.ModuleList(
             SetEncoder(sets[key], shapes[key][0], **sizes) for key in self.set_keys
         )
@@ -98,8 +108,8 @@ class Encoder(nn.Module):
         self.vectors = (for_vectors or mlp)(values, **sizes) if values else None
 
     def forward(self, observation: Observation) -> Tensor:
-        images = zip(self.image_keys, self.steadiers, self.images, strict=True)
-        features = [network(steady(observation[key])) for key, steady, network in images]
+        images = zip(self.image_keys, self.backgrounds, self.steadiers, self.images, strict=True)
+        features = [read(steady(clear(observation[key]))) for key, clear, steady, read in images]
         sets = zip(self.set_keys, self.sets, strict=True)
         features += [network(observation[key]) for key, network in sets]
         if self.vectors is not None:

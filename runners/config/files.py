@@ -35,6 +35,7 @@ _BEFORE_FORMAT_3 = {
     "network.depth": 0,
     "network.sets": False,
     "network.steady": False,
+    "network.background": False,
     "network.grids": False,
     "learner.optimiser": "adam",
     "learner.adam_beta1": 0.9,

@@ -9,6 +9,7 @@ from torch import Tensor
 from algos import Algorithm, Env, Rollout, TimeStep
 from algos.parts import ranks
 from algos.parts.backbones import Normaliser
+from algos.parts.background import Background
 from algos.parts.losses import discounted_sums
 from runners.errors import WorkerDied
 from runners.training.statistics import Statistics
@@ -19,7 +20,9 @@ _LARGEST_RETURN = 10.0  # to which `reward_scale=0` scales
 class Collector:
     def __init__(self, algorithm: Algorithm, env: Env, statistics: Statistics) -> None:
         self._algorithm, self._env, self._statistics = algorithm, env, statistics
-        self._normalisers = [m for m in algorithm.modules() if isinstance(m, Normaliser)]
+        self._normalisers = [
+            m for m in algorithm.modules() if isinstance(m, Normaliser | Background)
+        ]
         self.rewards = RewardScale(algorithm, env.current())
         self.env_seconds = 0.0
         self.death: WorkerDied | None = None

@@ -9,6 +9,7 @@ from algos import EnvSpec, Rollout, Settings, TimeStep
 from algos.parts import cnns, muon, patches
 from algos.parts.action_values import ValueHead
 from algos.parts.backbones import Backbone, Normaliser
+from algos.parts.background import Background
 from algos.parts.encoders import ENCODERS
 from algos.parts.network import follow
 from algos.parts.optimiser import Optimiser
@@ -49,6 +50,20 @@ def test_a_dueling_head_gives_the_same_values_alone_and_in_a_batch():
     head, features = ValueHead(8, actions=3, atoms=5, dueling=True), torch.randn(6, 8) * 100
     torch.testing.assert_close(head(features[:1]), head(features)[:1])
     torch.testing.assert_close(head(features).mean(dim=1), head.value(features))
+
+
+def test_a_background_leaves_what_is_lighter_or_darker_and_settles():
+    scene = torch.randint(50, 200, (2, 9, 9), dtype=torch.uint8)
+    frames, expected = scene.repeat(9, 1, 1, 1), torch.zeros(9, 2, 9, 9, dtype=torch.uint8)
+    for place in range(9):
+        frames[place, 0, place, 0] += 40
+        frames[place, 1, place, 3] -= 30
+        expected[place, 0, place, 0], expected[place, 1, place, 3] = 40, 30
+    background = Background("pixels", scene.shape)
+    background.update(torch.full_like(frames, 7))  # an opening screen
+    background.update(frames.repeat(2000, 1, 1, 1)[: 8 * 1261])
+    background.update(torch.full_like(frames, 99))
+    assert torch.equal(background(frames), expected)
 
 
 def test_a_normaliser_matches_all_its_data_even_one_value_at_a_time():

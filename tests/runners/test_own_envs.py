@@ -10,11 +10,14 @@ import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from ale_py.vector_env import AtariVectorEnv
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
+from onnxruntime import InferenceSession
 
+from algos.parts.background import Background
 from algos.parts.replay import Replay
-from runners import check_env, evaluate, train, watch
+from runners import check_env, evaluate, export, load, train, watch
 from runners.analysis.intervals import batches_if_alike
 from runners.cli.options import gather
 from runners.errors import UsageError
@@ -191,6 +194,27 @@ def test_atari_clips_rewards_only_for_the_learner_and_keeps_each_frame_once(make
     assert trainer.statistics.take(trainer.env.scores)["episode/return"] >= 30
     assert torch.equal(replay.observation(torch.arange(900))["pixels"], torch.cat(shown))
     assert sum(each.nbytes for each in replay.buffers()) < 7100 * 1000
+
+
+@pytest.mark.parametrize("algo", ["ppo", "ddqn"])
+def test_pongs_cnn_sees_little_but_the_ball_and_paddles_and_exports(algo):
+    replay = {"replay_size": 1000} if algo == "ddqn" else {}
+    short = QUICK | {"steps": 256, "final_games": 2, "episode_limit": 100, "clips": False}
+    train(env="ALE/Pong-v5", algo=algo, out="run", **short, **replay)
+    env, policy = AtariVectorEnv("pong", 4), load("run").policy
+    env.reset(seed=0)
+    frames = [env.step(np.arange(4))[0].copy() for _ in range(30)][-1]
+    (background,) = (each for each in policy.modules() if isinstance(each, Background))
+    assert 0 < background(torch.tensor(frames)).count_nonzero() < frames.size / 20
+
+    rest = {
+        "state": np.zeros((4, 0), "f"),
+        "first": np.ones(4, bool),
+        "noise": np.full(4, 0.5, "f"),
+    }
+    (actions, _) = InferenceSession(export("run")).run(None, {"pixels": frames} | rest)
+    expected, _ = policy({"pixels": torch.tensor(frames)}, *map(torch.tensor, rest.values()))
+    assert actions.tolist() == expected.tolist()
 
 
 class Paying(gym.Env):
